@@ -1,0 +1,146 @@
+"""Where a table starts in a text, and what separates its cells."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pinnpoint.errors import TableError
+from pinnpoint.tables.names import candidates, listing, quoted
+from pinnpoint.tables.numerals import is_numeral
+
+SPACES = " "  # as a separator: any run of white space
+_SEPARATORS = ("\t", ";", "|", ",", SPACES)  # a tie goes to the one least likely to be inside a cell
+_HEAD_LINES = 500  # lines searched for the header; the longest preambles of instruments have about 200
+_LOOKAHEAD = 5  # rows under a header in which numbers must begin: room for units, a rule and a gap
+_HEAD_CHARACTERS = 200_000  # ends the search early in a very wide table, or in a file that is no table
+
+# A spreadsheet's error value, such as #N/A or #DIV/0!, is a bad cell and not a comment.
+COMMENT = re.compile(r"\s*(?!#N/A|#[A-Z/0]+[!?])(?:[#%]+|//)\s*")
+_WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+_HEADING = re.compile(
+    r'"((?:[^"]|"")*)"(?!\S)|(\S+(?:\s\([^()]*\)|\s\[[^][]*\])?(?:\s@(?:,?\s\S+=[^\s,]+)+)?)'
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`start` is the index of the first line under the header."""
+
+    separator: str
+    header: tuple[str, ...]
+    start: int
+
+
+def find_layout(lines: Sequence[str], wanted: Sequence[str], reserved: Sequence[str], source: str) -> Layout:
+    """The line and the separator that name the most wanted columns, with numbers below them."""
+    head = list(_head(lines))
+    if not head:
+        raise TableError(f"{source}: the file is empty.")
+    body = [(index, line) for index, line in head if not COMMENT.match(line)]
+    named = [name for name in wanted if not name.isdecimal()]
+    if not named:
+        return _numbered(body, [int(name) for name in wanted], source)
+
+    rated = []
+    for index, line in head:
+        for separator in _SEPARATORS:
+            header = _header(line, separator, named)
+            if found := candidates(header, named, reserved):
+                below = [(i, text) for i, text in body if i > index and text.strip(separator)]
+                rows = [(i, _split(text, separator)) for i, text in below[:_LOOKAHEAD]]
+                places = [place for places in found.values() for place in places]
+                fit, first = _fit(rows, header, places)
+                # A title may mention the names too: the real header is nearest to the first numbers.
+                rated.append(
+                    ((fit > 0, len(found), fit, -first, index), Layout(separator, header, index + 1))
+                )
+    if not rated:
+        index, line = (body or head)[0]
+        raise TableError(
+            f"{source}: no header names {listing(named)}; line {index + 1} is {quoted(line)}. "
+            "Name the columns in a row above the numbers."
+        )
+    layout = max(rated, key=lambda pair: pair[0])[1]
+    _refuse_numbers_above(body, layout, source)
+    if len(layout.header) == 1:  # nothing is separated, so a comma can only be a decimal mark
+        commas = any("," in line and not COMMENT.match(line) for line in lines[layout.start :])
+        return Layout(";" if commas else ",", layout.header, layout.start)
+    return layout
+
+
+def words(line: str, pattern: re.Pattern[str] = _WORD) -> list[str]:
+    """The cells of a line whose columns are set apart by white space."""
+    if pattern is _WORD and '"' not in line:
+        return line.split()
+    return [plain or in_quotes.replace('""', '"') for in_quotes, plain in pattern.findall(line)]
+
+
+def _head(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """The first lines that are not blank, with their indices."""
+    count = characters = 0
+    for index, line in enumerate(lines):
+        if count >= _HEAD_LINES or characters >= _HEAD_CHARACTERS:
+            return
+        if line.strip():
+            count, characters = count + 1, characters + len(line)
+            yield index, line[:_HEAD_CHARACTERS].rstrip("\r\n")
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == SPACES:
+        return words(line)
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return []
+
+
+def _header(line: str, separator: str, wanted: Sequence[str]) -> tuple[str, ...]:
+    """A line's cells as headings. NumPy and COMSOL write them behind a comment mark."""
+    mark = COMMENT.match(line)
+    rest = line[mark.end() :] if mark else line
+    if separator == SPACES:
+        return tuple(words(rest, _HEADING))
+    cells = _split(rest, separator)
+    if mark and not (candidates(cells[:1], wanted) and not line.startswith(f"{mark[0][0]}{separator}")):
+        cells = _split(line, separator)  # the mark belongs to a heading, such as "#" or "% done"
+    return tuple(cells)
+
+
+def _fit(rows: Sequence[tuple[int, list[str]]], header: Sequence[str], places: list[int]) -> tuple[int, int]:
+    """The first row with a wanted number: 2 if as wide as the header, 1 if not; and its index."""
+    for index, cells in rows:
+        if any(place < len(cells) and is_numeral(cells[place]) for place in places):
+            return 1 + (_width(cells) <= len(header) and _width(header) <= len(cells)), index
+    return 0, 0
+
+
+def _width(cells: Sequence[str]) -> int:
+    return max((i + 1 for i, cell in enumerate(cells) if cell.strip()), default=0)
+
+
+def _refuse_numbers_above(body: Sequence[tuple[int, str]], layout: Layout, source: str) -> None:
+    """Lines above the header are dropped as titles, which a full row of numbers is not."""
+    for index, line in body:
+        cells = _split(line, layout.separator) if index < layout.start - 1 else []
+        if len(cells) == len(layout.header) and all(map(is_numeral, cells)):
+            raise TableError(
+                f"{source}, line {index + 1}: a row of numbers comes before the header on line "
+                f"{layout.start}. Move the header above it."
+            )
+
+
+def _numbered(body: Sequence[tuple[int, str]], numbers: Sequence[int], source: str) -> Layout:
+    """Columns are wanted by number alone, so the table starts where their numbers do."""
+    last = max(numbers, default=1)
+    for index, line in body:
+        options = [(separator, _split(line, separator)) for separator in _SEPARATORS]
+        options = [(separator, cells) for separator, cells in options if len(cells) >= max(last, 2)]
+        options.sort(key=lambda option: not all(is_numeral(c) and " " not in c.strip() for c in option[1]))
+        for separator, cells in options:
+            if any(is_numeral(cells[number - 1]) for number in numbers):
+                return Layout(separator, tuple(str(i + 1) for i in range(len(cells))), index)
+    raise TableError(f"{source}: no row of numbers has {last} columns.")
