@@ -15,10 +15,12 @@ SPACES = " "  # as a separator: any run of white space
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)  # a tie goes to the one least likely to be inside a cell
 _HEAD_LINES = 500  # lines searched for the header; the longest preambles of instruments have about 200
 _LOOKAHEAD = 5  # rows under a header in which numbers must begin: room for units, a rule and a gap
+_HEADER_HEIGHT = 20  # lines that one header may span, when a spreadsheet wraps each unit under its name
 _HEAD_CHARACTERS = 200_000  # ends the search early in a very wide table, or in a file that is no table
 
 # A spreadsheet's error value, such as #N/A or #DIV/0!, is a bad cell and not a comment.
 COMMENT = re.compile(r"\s*(?!#N/A|#[A-Z/0]+[!?])(?:[#%]+|//)\s*")
+_OPEN_QUOTE = re.compile(r'(?:^|[\t;|,] *)"[^"]*$')
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 _HEADING = re.compile(
     r'"((?:[^"]|"")*)"(?!\S)|(\S+(?:\s\([^()]*\)|\s\[[^][]*\])?(?:\s@(?:,?\s\S+=[^\s,]+)+)?)'
@@ -55,7 +57,10 @@ def find_layout(lines: Sequence[str], wanted: Sequence[str], reserved: Sequence[
                 fit, first = _fit(rows, header, places)
                 # A title may mention the names too: the real header is nearest to the first numbers.
                 rated.append(
-                    ((fit > 0, len(found), fit, -first, index), Layout(separator, header, index + 1))
+                    (
+                        (fit > 0, len(found), fit, -first, index),
+                        Layout(separator, header, index + 1 + line.count("\n")),
+                    )
                 )
     if not rated:
         index, line = (body or head)[0]
@@ -79,12 +84,17 @@ def words(line: str, pattern: re.Pattern[str] = _WORD) -> list[str]:
 
 
 def _head(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """The first lines that are not blank, with their indices."""
-    count = characters = 0
+    """The first lines that are not blank, with their indices. A break inside quotes does not end one."""
+    count = characters = resume = 0
     for index, line in enumerate(lines):
         if count >= _HEAD_LINES or characters >= _HEAD_CHARACTERS:
             return
-        if line.strip():
+        if index >= resume and line.strip():
+            resume = index + 1
+            if _OPEN_QUOTE.search(line):
+                ends = range(index + 1, min(index + _HEADER_HEIGHT, len(lines)) + 1)
+                resume = next((end for end in ends if "".join(lines[index:end]).count('"') % 2 == 0), resume)
+                line = "\n".join(part.rstrip("\r\n") for part in lines[index:resume])
             count, characters = count + 1, characters + len(line)
             yield index, line[:_HEAD_CHARACTERS].rstrip("\r\n")
 

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 
 from pinnpoint.errors import TableError
 
-# What may follow a name: a unit in brackets, or a parameter note as COMSOL writes it ("u @ Re=100").
-_ANNOTATION = re.compile(r"(?:\(.*\)|\[.*\]|\s@\s.*| / .*)$")
+_UNIT = re.compile(r"(?:\(.{0,60}\)|\[.{0,60}\])$")
 _LISTED = 20  # names in one message; more would bury the advice
 
 
 def bare(header: str) -> str:
-    """A header without its unit: "x (m)" gives "x"."""
-    return _ANNOTATION.sub("", header.strip()).strip()
+    """A header without its unit, or COMSOL's note of parameters: "u (m/s) @ Re=100" gives "u"."""
+    return _UNIT.sub("", header.partition(" @ ")[0].strip()).strip()
 
 
 def candidates(

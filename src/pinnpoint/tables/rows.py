@@ -17,6 +17,7 @@ _SYMBOL = (
     r"in|inch|ft|psi|deg(?:rees?)?|kelvin|celsius|units?|dimensionless)|1(?=/))(?:\^?-?\d|[²³])?"
 )
 _UNIT = re.compile(rf"[-=_:]*|\(.*\)|\[.*\]|{_SYMBOL}(?:[/*·. ]\(?{_SYMBOL}\)?)*")
+_TOTAL = re.compile(r"\s*(?:(?:grand )?totals?|sum):?\s*", re.IGNORECASE)
 _SUSPECT_STARTS = frozenset(["", *"#%/ \t"])  # of the first cell of a blank row or a comment
 
 
@@ -25,7 +26,7 @@ def read_columns(
 ) -> tuple[list[list[str]], list[int]]:
     """Every column's cells, and each row's line number. `places` are the columns that hold numbers.
 
-    Blank rows, comments, rows of units and repeats of the header are left out.
+    Blank rows, comments, rows of units, repeats of the header and a last row of totals are left out.
     """
     width, first_heading = len(layout.header), layout.header[0]
     flat: list[str] = []  # one list, because a million small ones keep the garbage collector busy
@@ -38,6 +39,8 @@ def read_columns(
             cells = _fitted(cells, layout, f"{source}, line {number}")
         flat += cells
         numbers.append(number)
+    if len(numbers) > 1 and _TOTAL.fullmatch(flat[-width]):
+        del flat[-width:], numbers[-1]
     if not numbers:
         raise TableError(f"{source}: there are no rows under the header on line {layout.start}.")
     return [flat[place::width] for place in range(width)], numbers
@@ -66,7 +69,7 @@ def _is_filler(cells: list[str], layout: Layout, places: Collection[int]) -> boo
         return not any(map(is_numeral, cells))
     if not COMMENT.match(cells[0]):
         return False
-    labelled_row = len(cells) == len(layout.header) and all(is_numeral(cells[place]) for place in places)
+    labelled_row = all(place < len(cells) and is_numeral(cells[place]) for place in places)
     return not labelled_row  # such as "#3,0.5,0.1"
 
 

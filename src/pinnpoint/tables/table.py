@@ -49,6 +49,9 @@ class Table:
         place = self.places[name]
         cells, decimal = self.columns[place], self.dialect.decimal
         values = numerals.parse(cells, decimal)
+        if np.isnan(values).any() and (own := numerals.proven_mark([cells])) and own != decimal:
+            decimal = own  # a column pasted in from a program with the other convention
+            values = numerals.parse(cells, decimal)
         for row in np.flatnonzero(~np.isfinite(values)).tolist():
             cell = cells[row]
             if allow_missing and numerals.is_missing(cell):
