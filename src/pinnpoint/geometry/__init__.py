@@ -4,6 +4,7 @@ from pinnpoint.geometry.base import Ball, Corner, Geometry, HalfSpace, Mesh, Pat
 from pinnpoint.geometry.box import Box
 from pinnpoint.geometry.sampling import unit_points
 from pinnpoint.geometry.simplices import area_vectors, cell_volumes, joint_facets
+from pinnpoint.geometry.spec import shape_from_spec
 
 __all__ = [
     "Ball",
@@ -19,5 +20,6 @@ __all__ = [
     "area_vectors",
     "cell_volumes",
     "joint_facets",
+    "shape_from_spec",
     "unit_points",
 ]

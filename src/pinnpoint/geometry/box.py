@@ -133,7 +133,13 @@ class Box(Geometry):
         return Box(self.low, self.high, inner)
 
     def _as_shape(self, dividers: Sequence[HalfSpace | Ball]) -> Geometry:
-        raise GeometryError("a box can only be divided by planes along its axes.")
+        from pinnpoint.geometry.shape import unnamed_box  # it imports this module
+
+        if self.dimension > 3:
+            raise GeometryError("beyond three space coordinates, coefficients can only jump along the axes.")
+        axes = [tuple(axis) for axis in np.eye(self.dimension).tolist()]
+        planes = [HalfSpace(axis, cut) for axis, cuts in zip(axes, self.cuts, strict=True) for cut in cuts]
+        return unnamed_box(self.low, self.high).partition((), [*planes, *dividers])
 
     def locate(self, points: np.ndarray) -> np.ndarray:
         slack = rounding(self.bounds)

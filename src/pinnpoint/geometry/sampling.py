@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
 
 from pinnpoint.errors import GeometryError, suggest
-from pinnpoint.geometry.base import Sampling
+from pinnpoint.geometry.base import Geometry, Sampling, Surface
+from pinnpoint.geometry.simplices import cell_volumes
 
 BITS = 32
 # Joe and Kuo's primitive polynomials (inner coefficients, as bits) and first direction numbers,
@@ -28,6 +30,8 @@ POLYNOMIALS = (
 SOBOL_DIMENSIONS = len(POLYNOMIALS) + 1
 # A small patch still carries a condition, so it gets this many points whatever its area.
 FAIR_FEW = 8
+# A domain that fills less of its bounding box than this is sampled through its coarse mesh.
+THIN = 0.005
 
 
 def unit_points(
@@ -100,3 +104,38 @@ def simplex_points(corners: np.ndarray, sizes: np.ndarray, unit: np.ndarray) -> 
         kept = unit[:, k - 1, None] ** (1 / k)
         points = kept * points + (1 - kept) * corners[chosen, k]
     return points, chosen
+
+
+def rejection_sample(
+    geometry: Geometry,
+    piece_of: Callable[[np.ndarray], np.ndarray],
+    count: int,
+    rng: np.random.Generator,
+    sampling: Sampling,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Exactly `count` points for which `piece_of` is not negative, and their pieces."""
+    low, high = geometry.bounds
+    filled = sum(piece.volume for piece in geometry.pieces) / float(np.prod(high - low))
+    points, pieces = np.zeros((0, len(low))), np.zeros(0, dtype=int)
+    while len(points) < count:
+        wanted = 1.05 * (count - len(points)) + 16
+        if filled >= THIN:
+            drawn = low + (high - low) * unit_points(int(wanted / filled), len(low), rng, sampling)
+        else:
+            mesh = geometry.mesh()
+            unit = unit_points(int(wanted), len(low), rng, sampling)
+            drawn, _ = simplex_points(mesh.points[mesh.cells], cell_volumes(mesh), unit)
+        piece = piece_of(drawn)
+        points, pieces = (
+            np.concatenate([points, drawn[piece >= 0]]),
+            np.concatenate([pieces, piece[piece >= 0]]),
+        )
+    return points[:count], pieces[:count]
+
+
+def gathered(parts: Sequence[tuple[np.ndarray, np.ndarray, int, int]], dimension: int) -> Surface:
+    """One surface from parts given as (points, normals, piece, across)."""
+    counts = [len(part[0]) for part in parts]
+    points, normals = (np.concatenate([np.zeros((0, dimension)), *(p[k] for p in parts)]) for k in (0, 1))
+    piece, across = (np.repeat(np.array([p[k] for p in parts], dtype=int), counts) for k in (2, 3))
+    return Surface(points, normals, piece, across)

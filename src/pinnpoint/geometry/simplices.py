@@ -116,3 +116,11 @@ def check_size(size: float, volume: float, dimension: int) -> None:
             f"a mesh size of {size:.3g} needs more than the limit of {MAX_CELLS:,} cells; "
             f"use {smallest:.2g} or more."
         )
+
+
+def compacted(mesh: Mesh) -> Mesh:
+    """The same mesh without the nodes that no cell uses."""
+    used = np.zeros(len(mesh.points), dtype=bool)
+    used[mesh.cells] = True
+    number = np.cumsum(used) - 1
+    return Mesh(mesh.points[used], number[mesh.cells], mesh.piece, number[mesh.facets], mesh.patch)
