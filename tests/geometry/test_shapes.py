@@ -176,3 +176,8 @@ assert not {{"netgen", "scipy", "meshio"}} & set(sys.modules)
 def test_errors(expression, shapes, message):
     with pytest.raises(GeometryError, match=message):
         shape_from_spec(expression, shapes)
+
+
+def test_the_tip_of_a_cusp_is_inside():
+    shape = shape_from_spec("a - b", {"a": SQUARE, "b": {"ball": [0.5, 0.5], "radius": 0.5}})
+    assert list(shape.locate(np.array([[0.5, 0], [0.5, 1e-3]]))) == [0, -1]

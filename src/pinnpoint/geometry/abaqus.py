@@ -31,7 +31,11 @@ SOLID_KINDS = {
     20: "hexahedron",
 }
 FLAT_KINDS = {3: "triangle", 6: "triangle", 4: "quad", 8: "quad", 9: "quad"}
-SIDES = {**FACES, "triangle": [(0, 1), (1, 2), (2, 0)], "quad": [(0, 1), (1, 2), (2, 3), (3, 0)]}
+SIDES: dict[str, list[tuple[int, ...]]] = {
+    **FACES,
+    "triangle": [(0, 1), (1, 2), (2, 0)],
+    "quad": [(0, 1), (1, 2), (2, 3), (3, 0)],
+}
 
 
 @dataclass(frozen=True)

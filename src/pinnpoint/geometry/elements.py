@@ -34,7 +34,7 @@ KINDS = {
     "hexahedron": (3, 8),
 }
 # The faces of each solid, in the order that Abaqus numbers them.
-FACES = {
+FACES: dict[str, list[tuple[int, ...]]] = {
     "tetra": [(0, 1, 2), (0, 3, 1), (1, 3, 2), (2, 3, 0)],
     "pyramid": [(0, 1, 2, 3), (0, 4, 1), (1, 4, 2), (2, 4, 3), (3, 4, 0)],
     "wedge": [(0, 1, 2), (3, 5, 4), (0, 3, 4, 1), (1, 4, 5, 2), (2, 5, 3, 0)],
@@ -148,7 +148,10 @@ def _check_names(file: MeshFile, names: Mapping[str, int]) -> None:
             )
         if tag not in tags:
             listed = f"The tags are {', '.join(map(str, tags))}." if tags else "It has no tags."
-            raise GeometryError(f"names.{name} is {tag!r}, but nothing has that tag. {listed}")
+            raise GeometryError(
+                f"names.{name} is {tag!r}, but nothing has that tag. {listed} "
+                'If it is in a separate file of facets, give that as boundaries = "file".'
+            )
 
 
 def _named(block: Elements, file: MeshFile, names: Mapping[str, int]) -> list[tuple[str, np.ndarray]]:

@@ -78,6 +78,14 @@ class Outline:
     def snap(self, sheets: list[int], points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.curves[np.isin(self.sheet, sheets)].nearest(points)
 
+    def piece_beside(self, points: np.ndarray, slack: float) -> np.ndarray:
+        """A piece whose outline passes within `slack` of each point, or -1."""
+        found = np.full(len(points), -1)
+        for piece in range(len(self.signatures)):
+            feet, _ = self.curves[np.any(self.sides == piece, axis=1)].nearest(points)
+            found[np.linalg.norm(feet - points, axis=1) <= slack] = piece
+        return found
+
     def mesh(self, size: float | None) -> Mesh:
         low, scale = self.bounds[0], float(np.ptp(self.nodes, axis=0).max())
         made = mesher.generate(
@@ -145,8 +153,8 @@ def outline(recipe: Recipe) -> Outline:
         flat = not curves.radius[index] and abs(curves.end[index, axis] - curves.start[index, axis]) <= same
         plane = (axis, float(curves.start[index, axis])) if flat else None
         sheet[index] = patch_of.setdefault((names, plane, int(sides[index, 0])), len(patch_of))
-    for index, joint in enumerate(joints):
-        sheet[np.all(sides == joint, axis=1)] = len(patch_of) + index
+    for number, joint in enumerate(joints, len(patch_of)):
+        sheet[np.all(sides == joint, axis=1)] = number
     lengths = np.bincount(sheet, curves.length)
     patches = tuple(Patch(*key, float(lengths[index])) for key, index in patch_of.items())
 

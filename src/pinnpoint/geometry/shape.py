@@ -95,6 +95,11 @@ class Shape(Geometry):
                 found[doubtful] = self._look_around(
                     points[doubtful], reach * _directions(count, self.dimension)
                 )
+        doubtful = rows[(found[rows] < 0) & (clearance <= slack)]
+        if len(doubtful) and self.dimension == 2:
+            # No direction leads from the tip of a cusp into the domain.
+            assert isinstance(self._layout, Outline)
+            found[doubtful] = self._layout.piece_beside(points[doubtful], slack)
         return found
 
     def _look_around(self, points: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -173,7 +178,7 @@ def _landmarks(recipe: Recipe) -> np.ndarray:
     """A small grid over the hull and over each part, which holds the poles of balls; prisms' vertices."""
     found = []
     for box in (recipe.hull, *(extent(recipe.shapes[name]) for name in sorted(recipe.used))):
-        found.append(np.stack(np.meshgrid(*np.linspace(*box, 3).T), axis=-1).reshape(-1, 3))
+        found.append(np.stack(np.meshgrid(*np.linspace(box[0], box[1], 3).T), axis=-1).reshape(-1, 3))
     for shape in recipe.shapes.values():
         if isinstance(shape, Prism) and isinstance(shape.base, Polygon):
             found += [np.insert(shape.base.vertices, 2, z, axis=1) for z in (shape.low, shape.high)]
