@@ -1,9 +1,9 @@
 """The notation: text to an immutable tree, passes over the tree, and the tree as array code."""
 
 from pinnpoint.notation.calculus import derivative, expand, partial
+from pinnpoint.notation.evaluation import Program, program
 from pinnpoint.notation.functions import UserFunction
 from pinnpoint.notation.passes import coordinates_in, find, has_fields, rewrite, slots, substitute, walk
-from pinnpoint.notation.evaluation import Program, program
 from pinnpoint.notation.scope import TIME, Scope
 from pinnpoint.notation.syntax import Source
 from pinnpoint.notation.tree import ONE, PIECE, ZERO, Expr, coordinate, field, normal, number

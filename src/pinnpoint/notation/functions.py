@@ -70,7 +70,7 @@ class UserFunction:
         except Exception as error:
             cause = str(error).splitlines()[0] if str(error) else type(error).__name__
             raise ProblemError(
-                f'functions.{self.name} must take {len(args)} number(s), return one, and be traceable by '
+                f"functions.{self.name} must take {len(args)} number(s), return one, and be traceable by "
                 f"JAX (use jax.numpy, not numpy or math): {cause}"
             ) from error
 

@@ -228,7 +228,9 @@ class _Reader:
         if variable.kind != "name":
             self.fail(variable, "expected the name of the variable to integrate over.")
         if self.dummy:
-            self.fail(syntax, "an integral inside an integral is not supported. Add a field for the inner one.")
+            self.fail(
+                syntax, "an integral inside an integral is not supported. Add a field for the inner one."
+            )
         dummy = tree.node("dummy", data=variable.text)
         low, high = map(self.scalar, limits)
         if low.has("field", "integral") or high.has("field", "integral"):

@@ -156,7 +156,9 @@ class _Parser:
         self.position += 1
         if kind == "name" and self.take("("):
             if self.tokens[self.position][0] == "quoted":
-                self.source.fail(f'"{text}" is called with text. Only mathematics can be written here.', start)
+                self.source.fail(
+                    f'"{text}" is called with text. Only mathematics can be written here.', start
+                )
             arguments = self.separated(self.expression)
             self.expect(")")
             return Syntax("call", text, start, self.behind, arguments)

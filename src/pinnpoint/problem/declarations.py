@@ -1,0 +1,181 @@
+"""The names a problem declares: its coordinates and geometry, its fields and its constants."""
+
+from __future__ import annotations
+
+import dataclasses
+import graphlib
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pinnpoint import geometry as shapes
+from pinnpoint.errors import ProblemError, suggest
+from pinnpoint.geometry import Box, Geometry
+from pinnpoint.notation import TIME, Scope, Source, UserFunction, number
+from pinnpoint.notation.syntax import NAME, RESERVED, Syntax, parse_expression
+from pinnpoint.notation.tensors import Tensor, TensorError, each, tensor
+from pinnpoint.notation.tree import node
+from pinnpoint.problem.spec import Spec
+
+MOST_COORDINATES = 10
+MOST_FIELDS = 64
+_GEOMETRY_KEYS = ("shape", "mesh", "boundaries", "names")
+
+
+@dataclass(frozen=True)
+class Declarations:
+    scope: Scope
+    geometry: Geometry
+    span: tuple[float, float] | None
+
+
+def declare(
+    spec: Spec, functions: Mapping[str, Callable[..., Any]], folder: Path, geometry: Geometry | None
+) -> Declarations:
+    """`geometry`, if given, stands for the mesh file that the domain names."""
+    ranges = {name: value for name, value in spec.domain.items() if name not in _GEOMETRY_KEYS}
+    early = None
+    if "mesh" in spec.domain or "shape" in spec.domain:
+        if extra := [name for name in ranges if name != TIME]:
+            raise ProblemError(f"domain.{extra[0]}: a shape or a mesh sets the space coordinates itself.")
+        if "mesh" in spec.domain and "shape" in spec.domain:
+            raise ProblemError("domain: give a shape or a mesh, not both.")
+        early = geometry or _read_mesh(spec.domain, folder) if "mesh" in spec.domain else None
+        space = tuple("xyz"[: early.dimension if early else _shape_dimension(spec)])
+    else:
+        if spec.shapes:
+            raise ProblemError(f'domain: [shapes] is not used. Add shape = "{next(iter(spec.shapes))}".')
+        if not 0 < len(ranges) <= MOST_COORDINATES + (TIME in ranges):
+            raise ProblemError(f"domain: give 1 to {MOST_COORDINATES} coordinates, such as x = [0, 1].")
+        space = tuple(name for name in ranges if name != TIME)
+    if "mesh" not in spec.domain and (stray := {"boundaries", "names"} & spec.domain.keys()):
+        raise ProblemError(f"domain.{min(stray)} goes with domain.mesh.")
+    for name, function in functions.items():
+        if not callable(function):
+            raise ProblemError(f"functions.{name} must be a function.")
+    scope = Scope(
+        coordinates=(*space, TIME) if TIME in ranges else space,
+        fields=(*spec.fields, *spec.tests),
+        functions={name: UserFunction(name, function) for name, function in functions.items()},
+    )
+    _check_names(spec, scope)
+    scope = _with_constants(spec.constants, scope)
+    limits = {name: _range(scope, name, value) for name, value in ranges.items()}
+    if "shape" in spec.domain:
+        early = shapes.shape_from_spec(spec.domain["shape"], _numbers(scope, "shapes", spec.shapes))
+    box = np.array([limits[name] for name in space if not early]).reshape(-1, 2)
+    return Declarations(scope, early or Box(box[:, 0], box[:, 1]), limits.get(TIME))
+
+
+def _read_mesh(domain: Mapping[str, Any], folder: Path) -> Geometry:
+    for key in ("mesh", "boundaries"):
+        if not isinstance(domain.get(key, ""), str):
+            raise ProblemError(f"domain.{key} must be the path of a file.")
+    names = domain.get("names", {})
+    if not isinstance(names, dict) or not all(type(tag) is int for tag in names.values()):
+        raise ProblemError("domain.names must give a name to each whole-number tag, as in { top = 9 }.")
+    boundaries = folder / domain["boundaries"] if "boundaries" in domain else None
+    return shapes.read_geometry(folder / domain["mesh"], boundaries, names=names)
+
+
+def _shape_dimension(spec: Spec) -> int:
+    """Read ahead of the constants, which need the coordinates and which a shape's numbers may use."""
+    if not isinstance(spec.domain["shape"], str):
+        raise ProblemError('domain.shape must be text, such as "plate - hole".')
+    used = set(NAME.findall(spec.domain["shape"]))
+    for name, shape in spec.shapes.items():
+        corners = shape.get("box") or [shape.get("ball")]
+        first = corners[0] if isinstance(corners, list) else None
+        if name in used and ("z" in shape or (isinstance(first, list) and len(first) == 3)):
+            return 3
+    return 2
+
+
+def _numbers(scope: Scope, label: str, value: Any) -> Any:
+    """A nested table with text over constants replaced by its value."""
+    if isinstance(value, dict):
+        return {key: _numbers(scope, f"{label}.{key}", item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_numbers(scope, label, item) for item in value]
+    return scope.read_number(Source(label, value)) if isinstance(value, str) else value
+
+
+def _range(scope: Scope, name: str, given: Any) -> tuple[float, float]:
+    ends = _numbers(scope, f"domain.{name}", given) if isinstance(given, list) else []
+    if len(ends) != 2 or not all(map(_is_finite, ends)):
+        hint = suggest(name, _GEOMETRY_KEYS) if len(name) > 2 else ""
+        raise ProblemError(f"domain.{name} must be two finite numbers, [low, high], not {given!r}.{hint}")
+    if not ends[1] - ends[0] > 1e-11 * max(map(abs, ends)):
+        raise ProblemError(f"domain.{name}: the range {ends} is empty. Give the lower end first.")
+    return float(ends[0]), float(ends[1])
+
+
+def _is_finite(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e308 and math.isfinite(value)
+
+
+def _check_names(spec: Spec, scope: Scope) -> None:
+    if not 0 < len(spec.fields) <= MOST_FIELDS:
+        raise ProblemError(f'fields: list 1 to {MOST_FIELDS} names, such as ["u"].')
+    tables = {"domain": scope.coordinates, "fields": spec.fields, "tests": spec.tests}
+    declared: dict[str, str] = {}
+    for table, names in {**tables, "constants": spec.constants, "functions": scope.functions}.items():
+        for name in names:
+            if not NAME.fullmatch(name):
+                raise ProblemError(f'{table}: "{name}" is not a name. Use letters, digits and underscores.')
+            if name in RESERVED:
+                raise ProblemError(f'{table}: "{name}" is a reserved word. Choose another name.')
+            if name in declared:
+                raise ProblemError(f'{table}: "{name}" is already declared in {declared[name]}.')
+            others = dataclasses.replace(scope, fields=tuple(f for f in scope.fields if f != name))
+            if slot := others.slot(name):
+                raise ProblemError(
+                    f'{table}: "{name}" also reads as a derivative of {slot.data[0]}. Choose another name.'
+                )
+            declared[name] = table
+
+
+def _with_constants(constants: Mapping[str, Any], scope: Scope) -> Scope:
+    def uses(label: str, value: Any) -> list[str]:
+        if isinstance(value, str):
+            return [name for name in _names(parse_expression(Source(label, value))) if name in constants]
+        items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+        return [name for item in items for name in uses(label, item)]
+
+    graph = {name: uses(f"constants.{name}", value) for name, value in constants.items()}
+    try:
+        order = list(graphlib.TopologicalSorter(graph).static_order())
+    except graphlib.CycleError as error:
+        raise ProblemError(f"constants: {' needs '.join(error.args[1][::-1])}, in a circle.") from None
+    values = dict.fromkeys(constants, tensor(number(0)))  # all named from the start, for suggestions
+    scope = dataclasses.replace(scope, constants=values)
+    for name in order:
+        values[name] = _constant(scope, name, constants[name])
+    return scope
+
+
+def _names(syntax: Syntax) -> list[str]:
+    return [syntax.text] if syntax.kind == "name" else [n for child in syntax.children for n in _names(child)]
+
+
+def _constant(scope: Scope, name: str, value: Any, nested: bool = False) -> Tensor:
+    label = f"constants.{name}"
+    if isinstance(value, str):
+        return scope.read(Source(label, value))
+    if _is_finite(value):
+        return tensor(number(value))
+    try:
+        if isinstance(value, dict) and value and not nested:
+            options = [_constant(scope, f"{name}.{region}", item, True) for region, item in value.items()]
+            return each(lambda *items: node("regional", items, (name, tuple(value))), *options)
+        if isinstance(value, list) and value:
+            items = [_constant(scope, name, item, True) for item in value]
+            if len({item.shape for item in items}) == 1 and items[0].ndim < 2:
+                return tensor([item.tolist() for item in items])
+    except TensorError as error:
+        raise ProblemError(f"{label}: {error}") from None
+    raise ProblemError(f"{label} must be a finite number, text, a list or a table of regions, not {value!r}.")

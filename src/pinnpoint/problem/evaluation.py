@@ -1,0 +1,212 @@
+"""The value of any expression at given points, from given fields."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pinnpoint.errors import DomainViolation
+from pinnpoint.geometry import Surface
+from pinnpoint.geometry.base import Sampling
+from pinnpoint.geometry.sampling import unit_points
+from pinnpoint.notation import PIECE, TIME, Expr, coordinate, find, normal, program
+from pinnpoint.problem.system import Condition, Fields, System
+
+QUADRATURE_NODES = 96
+_CHUNK = 1 << 15  # points evaluated together: temporaries stay in cache and memory stays bounded
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Points in space and time, with what an expression may ask about them."""
+
+    points: np.ndarray  # (n, coordinates)
+    piece: np.ndarray  # (n,)
+    normals: np.ndarray | None = None  # (n, space)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, rows: Any) -> Sites:
+        return Sites(
+            self.points[rows], self.piece[rows], None if self.normals is None else self.normals[rows]
+        )
+
+    def leaves(self, system: System) -> dict[Expr, Any]:
+        """The inputs of a `Program`, other than the fields."""
+        columns = np.ascontiguousarray(self.points.T)
+        known = {PIECE: self.piece, **dict(zip(map(coordinate, system.coordinates), columns, strict=True))}
+        if self.normals is not None:
+            known.update(zip(map(normal, system.space), self.normals.T, strict=True))
+        return known
+
+    @staticmethod
+    def joined(parts: Sequence[Sites]) -> Sites:
+        normals = [part.normals for part in parts if part.normals is not None]
+        return Sites(
+            np.concatenate([part.points for part in parts]),
+            np.concatenate([part.piece for part in parts]),
+            np.concatenate(normals) if normals else None,
+        )
+
+
+@functools.cache
+def _rule(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss's rule on (0, 1), crowded at both ends so that a kernel like 1/sqrt(t - s) is integrated well."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    angle = np.pi * (nodes + 1) / 2
+    return (1 - np.cos(angle)) / 2, weights * np.pi / 4 * np.sin(angle)
+
+
+@dataclass(frozen=True)
+class Quadrature:
+    """An integral at n sites, as weighted sums over q nodes each."""
+
+    leaves: dict[Expr, Any]  # the integrand's inputs other than fields, broadcasting to (n, q)
+    weights: np.ndarray  # (n, q)
+    reads: dict[Expr, Sites]  # for each `at` node of the integrand, its n * q sites
+
+
+def quadrature(
+    system: System, integral: Expr, sites: Sites, count: int = QUADRATURE_NODES, splits: Sequence[float] = ()
+) -> Quadrature:
+    """`count` nodes in each panel. Panels end at the `splits`, and where the variable meets a coordinate."""
+    leaves = {leaf: value[:, None] for leaf, value in sites.leaves(system).items()}
+    body, *limits = integral.args
+    low, high = (np.broadcast_to(limit, (len(sites), 1)) for limit in program(*limits)(leaves))
+    inner = [np.full_like(low, split) for split in splits]
+    if body.has("where") or any(expr.data in ("abs", "min", "max") for expr in find(body, "call")):
+        inner += [leaves[expr] for expr in find(body, "coordinate")]  # kernels such as abs(x - s) kink there
+    first, last = np.minimum(low, high), np.maximum(low, high)
+    edges = np.sort(np.hstack([first, last, *(np.clip(edge, first, last) for edge in inner)]), axis=1)
+    nodes, weights = _rule(count)
+    widths = np.diff(edges, axis=1)[:, :, None]
+    leaves[integral.data] = (edges[:, :-1, None] + widths * nodes).reshape(len(sites), -1)
+    weights = np.sign(high - low) * (widths * weights).reshape(len(sites), -1)
+    reads = {}
+    for read in find(body, "at"):
+        columns = [np.broadcast_to(value, weights.shape).ravel() for value in program(*read.args)(leaves)]
+        reads[read] = _located(system, np.column_stack(columns), read)
+    return Quadrature(leaves, weights, reads)
+
+
+def _located(system: System, points: np.ndarray, read: Expr) -> Sites:
+    low, high = system.bounds
+    for name in system.periodic:
+        axis = system.coordinates.index(name)
+        points[:, axis] = low[axis] + np.mod(points[:, axis] - low[axis], high[axis] - low[axis])
+    piece = system.geometry.locate(points[:, : len(system.space)])
+    slack = 1e-9 * (high - low)
+    if (piece < 0).any() or (points < low - slack).any() or (points > high + slack).any():
+        raise DomainViolation(f"an integral reads {read!r} outside the domain. Check its limits.")
+    return Sites(points, piece)
+
+
+def weighted_sum(weights: np.ndarray, values: Any) -> np.ndarray:
+    """The sum over nodes, in which an empty panel adds nothing even if its integrand is infinite."""
+    with np.errstate(all="ignore"):
+        return np.where(weights == 0, 0.0, weights * values).sum(axis=1)
+
+
+def evaluate(system: System, roots: Sequence[Expr], sites: Sites, fields: Fields | None = None) -> np.ndarray:
+    """(roots, n): expanded expressions at the sites. `fields` is needed only if they read one."""
+    code = program(*roots)
+    size = _CHUNK // (QUADRATURE_NODES if any(leaf.op == "integral" for leaf in code.inputs) else 1)
+    result = np.empty((len(roots), len(sites)))
+    for start in range(0, len(sites), size):
+        part = sites[start : start + size]
+        for row, value in zip(result, code(inputs(system, roots, part, fields)), strict=True):
+            row[start : start + size] = value
+    return result
+
+
+def inputs(system: System, roots: Sequence[Expr], sites: Sites, fields: Fields | None) -> dict[Expr, Any]:
+    """Every input of `program(*roots)` at the sites."""
+    known = sites.leaves(system)
+    if wanted := find(roots, "field"):
+        assert fields is not None
+        known.update(zip(wanted, fields.read(wanted, sites.points, sites.piece), strict=True))
+    for integral in find(roots, "integral"):
+        rule = quadrature(system, integral, sites)
+        leaves = {**{slot: known[slot][:, None] for slot in wanted}, **rule.leaves}
+        for read, there in rule.reads.items():
+            assert fields is not None
+            leaves[read] = fields.read([read.data[0]], there.points, there.piece)[0].reshape(len(sites), -1)
+        known[integral] = weighted_sum(rule.weights, program(integral.args[0])(leaves)[0])
+    return known
+
+
+def _timed(
+    system: System, surface: Surface, count: int, rng: np.random.Generator, span: tuple[float, float] | None
+) -> tuple[Sites, np.ndarray]:
+    """A surface's points, each at one or more times. Also returns `across` for every site."""
+    span = span or system.span
+    if not span:
+        return Sites(surface.points, surface.piece, surface.normals), surface.across
+    rows = np.arange(max(count, len(surface.points))) % len(surface.points)
+    # Steps of the golden ratio spread the times evenly along any ordering of the points.
+    shares = (rng.random() + np.arange(len(rows)) * (np.sqrt(5) - 1) / 2) % 1
+    points = np.column_stack([surface.points[rows], span[0] + shares * (span[1] - span[0])])
+    return Sites(points, surface.piece[rows], surface.normals[rows]), surface.across[rows]
+
+
+def interior_sites(
+    system: System,
+    count: int,
+    rng: np.random.Generator,
+    span: tuple[float, float] | None = None,
+    sampling: Sampling = "sobol",
+) -> Sites:
+    """Evenly spread points of the domain, over the whole time span or the given one."""
+    low, high = system.bounds.copy()
+    if system.span and span:
+        low[-1], high[-1] = span
+    share = sum(piece.volume for piece in system.geometry.pieces) / np.prod((high - low)[: len(system.space)])
+    if system.span and share > 0.05:  # one sequence over space and time together is the most even
+        drawn = count if share > 1 - 1e-9 else int(1.3 * count / share) + 64
+        points = low + unit_points(drawn, len(low), rng, sampling) * (high - low)
+        piece = system.geometry.locate(points[:, :-1])
+        if (piece >= 0).sum() >= count:
+            return Sites(points, piece)[np.flatnonzero(piece >= 0)[:count]]
+    points, piece = system.geometry.sample(count, rng, sampling)
+    if system.span:
+        points = np.column_stack([points, rng.uniform(low[-1], high[-1], count)])
+    return Sites(points, piece)
+
+
+def condition_sites(
+    system: System,
+    condition: Condition,
+    count: int,
+    rng: np.random.Generator,
+    span: tuple[float, float] | None = None,
+) -> Sites:
+    """About `count` points where a condition holds; one, if that is all there is."""
+    if condition.kind == "boundary":
+        surface = system.geometry.sample_boundary(sorted(condition.patches), count, rng)
+        return _timed(system, surface, count, rng, span)[0]
+    fixed = dict(condition.fixed)
+    if condition.kind == "initial" and system.span:
+        fixed[TIME] = (span or system.span)[0]
+    count = count if len(fixed) < len(system.coordinates) else 1
+    sites = interior_sites(system, count, rng, span)
+    for name, value in fixed.items():
+        sites.points[:, system.coordinates.index(name)] = value
+    piece = system.geometry.locate(sites.points[:, : len(system.space)])
+    return Sites(sites.points, piece)[piece >= 0]
+
+
+def joint_sites(
+    system: System, count: int, rng: np.random.Generator, span: tuple[float, float] | None = None
+) -> tuple[Sites, Sites]:
+    """The same points of the joints, seen from the near side and from the far side."""
+    near, across = _timed(system, system.geometry.sample_joints(count, rng), count, rng, span)
+    return near, Sites(near.points, across, near.normals)
+
+
+def describe_point(names: Sequence[str], point: Sequence[float] | np.ndarray) -> str:
+    return ", ".join(f"{name} = {value:.6g}" for name, value in zip(names, point, strict=True))
