@@ -10,6 +10,7 @@ from pinnpoint.errors import GeometryError
 from pinnpoint.geometry import (
     Box,
     HalfSpace,
+    area_vectors,
     cell_volumes,
     from_arrays,
     longest_edges,
@@ -313,3 +314,13 @@ def test_open_surface_and_missing_file(tmp_path):
         read_geometry(write_stl(tmp_path / "open.stl", cube.points, cube.facets[1:]))
     with pytest.raises(GeometryError, match=r'no such file. Did you mean "open\.stl"'):
         read_geometry(tmp_path / "opne.stl")
+
+
+def test_stl_mesh_keeps_flat_faces_apart_from_a_fillet(tmp_path):
+    angles = np.linspace(0, np.pi / 2, 9)
+    profile = [[0, 0], [2, 0], *np.column_stack([1 + np.cos(angles), 1 + np.sin(angles)]), [0, 2]]
+    surface = shape_from_spec("a", {"a": {"polygon": profile, "z": [0, 1]}}).mesh(1)
+    part = read_geometry(write_stl(tmp_path / "fillet.stl", surface.points, surface.facets))
+    mesh = part.mesh(0.7)
+    areas = np.bincount(mesh.patch, np.linalg.norm(area_vectors(mesh.points, mesh.facets), axis=1))
+    assert areas == pytest.approx([patch.area for patch in part.patches])

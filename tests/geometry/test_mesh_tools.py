@@ -59,3 +59,14 @@ def test_locator_reproduces_points_inside_and_just_outside(dimension):
     assert np.allclose(np.einsum("nk,nki->ni", weights, mesh.points[mesh.cells[cell]]), points)
     assert weights[np.all((points > 0) & (points < 1), axis=1)].min() > -1e-12
     assert weights.min() > -0.11
+
+
+def test_refinement_follows_the_rim_of_a_buried_cylinder():
+    shapes = {
+        "block": {"box": [[-1, -1, 0], [1, 1, 1]]},
+        "plug": {"ball": [0, 0], "radius": 0.4, "z": [0.3, 0.7]},
+    }
+    shape = shape_from_spec("block", shapes).partition(["plug"])
+    meshes = shape.mesh(), refine(shape, shape.mesh())
+    coarse, fine = (cell_volumes(mesh)[mesh.piece == 0].sum() - pi * 0.4**3 for mesh in meshes)
+    assert coarse / fine == pytest.approx(4, rel=0.1)

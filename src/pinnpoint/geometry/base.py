@@ -147,3 +147,12 @@ class Geometry(ABC):
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """As `snap`, for points of the facets between two pieces. Normals point out of `piece`."""
         return points, None
+
+    def snap_joint_nodes(
+        self, points: np.ndarray, centres: np.ndarray, piece: np.ndarray, across: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """As `snap_joint`, onto the surface that holds the facet with each of these `centres`.
+
+        That settles which surface is meant for a point on an edge of a joint.
+        """
+        return self.snap_joint(points, piece, across)

@@ -7,16 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from pinnpoint.errors import GeometryError
 from pinnpoint.geometry import mesher
 from pinnpoint.geometry.base import Ball, HalfSpace
 from pinnpoint.geometry.expression import fold
 from pinnpoint.geometry.primitives import Block, Primitive, Prism, ring
 from pinnpoint.geometry.recipe import Recipe, Signature
+from pinnpoint.geometry.sampling import unit_points
 
 # At unit size, a smaller volume is the debris of a Boolean operation.
 NO_VOLUME = 1e-15
 # Cells per radius of curvature: about fifteen around a circle.
 CELLS_PER_RADIUS = 2.5
+# A count of points checks each volume to a few percent. Chance never strays by this many deviations.
+CHECK_POINTS = 2**14
+CHECK_DEVIATIONS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +47,7 @@ def mesh_solids(recipe: Recipe, size: float | None) -> Faceted:
         for index, part in enumerate(parts.values()):
             part.solids.name = str(index)
         volumes = [_volume(part) for part in parts.values()]
+        _check_volumes(recipe, list(parts), volumes)
         solids = [solid for part in parts.values() for solid in part.solids]
         model = occ.OCCGeometry(occ.Glue(solids) if len(solids) > 1 else solids[0])
         made = mesher.generate(
@@ -75,7 +81,7 @@ def _parts(recipe: Recipe) -> dict[Signature, Any]:
         recipe.tree, lambda name: _solid(recipe.shapes[name], recipe), {"+": union, "&": common, "-": cut}
     )
     if not _volume(whole):
-        raise recipe.empty()
+        return {}
     for name, shape in recipe.shapes.items():
         if name not in recipe.used and name not in recipe.regions:
             marker = _solid(shape, recipe)
@@ -90,6 +96,23 @@ def _parts(recipe: Recipe) -> dict[Signature, Any]:
             if _volume(half)
         }
     return parts
+
+
+def _check_volumes(recipe: Recipe, signatures: list[Signature], volumes: list[float]) -> None:
+    """Compare with a count of points: where surfaces only touch, OpenCascade may silently drop a part."""
+    low, high = recipe.hull
+    points = low + (high - low) * unit_points(CHECK_POINTS, 3, np.random.default_rng(0))
+    piece, _ = recipe.piece_of(points, signatures)
+    lost = np.count_nonzero(recipe.classify(points)[0] & (piece < 0))
+    counted = np.bincount(piece[piece >= 0], minlength=len(volumes))
+    expected = CHECK_POINTS * np.array(volumes) / np.prod((high - low) / recipe.size)
+    if lost or np.any(np.abs(counted - expected) > CHECK_DEVIATIONS * np.sqrt(expected + 1)):
+        raise GeometryError(
+            f'domain.shape: "{recipe.text}" could not be built. Look for surfaces that only just touch, '
+            "and let them overlap a little or leave a gap."
+        )
+    if not volumes:
+        raise recipe.empty()
 
 
 def _volume(shape: Any) -> float:

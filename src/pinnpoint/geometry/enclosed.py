@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,11 @@ from pinnpoint.geometry.triangles import Triangles
 
 # A point well inside is sought behind this many of the largest triangles.
 SEEDS = 8
+# Keeping every edge that bends by a degree makes the mesh end each flat face where a fillet begins.
+# It costs about a millisecond a triangle, so finer surfaces keep only their sharp edges.
+FOLLOWED_BEND = 1.0
+SHARP_BEND = 25.0
+MAX_FOLLOWED = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +127,8 @@ class Enclosed(Geometry):
         check_size(size, self.pieces[0].volume, 3)
         return self._meshed(size)
 
-    def _meshed(self, size: float) -> Mesh:
+    def _run_netgen(self, size: float, bend: float) -> Any:
+        """A mesh at unit size, which keeps the edges where the surface bends by more than `bend` degrees."""
         low, scale = self.bounds[0], float(np.ptp(self.points, axis=0).max())
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "surface.stl"
@@ -130,9 +137,18 @@ class Enclosed(Geometry):
             def attempt(size: float) -> Any:
                 from netgen.stl import STLGeometry
 
-                return STLGeometry(str(path)).GenerateMesh(maxh=size)
+                return STLGeometry(str(path)).GenerateMesh(maxh=size, yangle=bend, contyangle=bend)
 
-            made = mesher.generate("the STL surface", attempt, size / scale, self.pieces[0].volume / scale**3)
+            return mesher.generate("the STL surface", attempt, size / scale, self.pieces[0].volume / scale**3)
+
+    def _meshed(self, size: float) -> Mesh:
+        low, scale = self.bounds[0], float(np.ptp(self.points, axis=0).max())
+        made = None
+        if len(self.triangles) <= MAX_FOLLOWED:
+            with contextlib.suppress(GeometryError):
+                made = self._run_netgen(size, FOLLOWED_BEND)
+        if made is None:
+            made = self._run_netgen(size, SHARP_BEND)
         points, cells, _ = mesher.volume_cells(made)
         points = low + scale * points
         facets, _ = boundary_facets(cells)

@@ -75,8 +75,8 @@ class Outline:
         chosen = np.searchsorted(ends, along)
         return curves[chosen].at(1 - (ends[chosen] - along) / curves.length[chosen])
 
-    def snap(self, sheets: list[int], points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.curves[np.isin(self.sheet, sheets)].nearest(points)
+    def snap(self, sheet: int, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.curves[self.sheet == sheet].nearest(points)
 
     def piece_beside(self, points: np.ndarray, slack: float) -> np.ndarray:
         """A piece whose outline passes within `slack` of each point, or -1."""
@@ -113,6 +113,14 @@ class Outline:
 
         splines, curves = SplineGeometry(), self.curves
         numbers = [splines.AppendPoint(*node) for node in (self.nodes - low) / scale]
+        # Along a thin curved wall, a chord may cut off a quarter of the wall's mean thickness at most.
+        rims = [curves.length[np.any(self.sides == k, axis=1)].sum() for k in range(len(self.pieces))]
+        walls = np.array(
+            [*(2 * piece.volume / rim for piece, rim in zip(self.pieces, rims, strict=True)), np.inf]
+        )
+        longest = np.where(
+            curves.radius > 0, np.sqrt(2 * curves.radius * walls[self.sides].min(axis=1)) / scale, 1
+        )
         # An arc is a rational spline whose middle control point is where its end tangents meet.
         controls = curves.centre + (curves.at(0.5)[0] - curves.centre) / np.cos(curves.sweep / 2)[:, None]
         for index, ((start, end), (left, right)) in enumerate(
@@ -121,7 +129,9 @@ class Outline:
             path = ["line", numbers[start], numbers[end]]
             if curves.radius[index]:
                 path = ["spline3", path[1], splines.AppendPoint(*(controls[index] - low) / scale), path[2]]
-            splines.Append(path, leftdomain=left + 1, rightdomain=right + 1, bc=index + 1)
+            splines.Append(
+                path, leftdomain=left + 1, rightdomain=right + 1, bc=index + 1, maxh=longest[index]
+            )
         return splines
 
 

@@ -138,11 +138,12 @@ def _snapped(geometry: Geometry, mesh: Mesh, first_new: int) -> Mesh:
         return mesh
     target = mesh.points.copy()
     joints, cell, across = joint_facets(mesh)
-    on_joints = _turns(joints, np.column_stack([mesh.piece[cell], mesh.piece[across]]), first_new)
-    on_patches = _turns(mesh.facets, mesh.patch[:, None], first_new)
+    on_joints = _turns(joints, np.arange(len(joints)), first_new)
+    on_patches = _turns(mesh.facets, mesh.patch, first_new)
     for _ in range(SNAP_ROUNDS):
-        for node, piece, other in on_joints:
-            target[node] = geometry.snap_joint(target[node], piece, other)[0]
+        for node, facet in on_joints:
+            centres, sides = mesh.points[joints[facet]].mean(axis=1), mesh.piece[[cell[facet], across[facet]]]
+            target[node] = geometry.snap_joint_nodes(target[node], centres, sides[0], sides[1])[0]
         for node, patch in on_patches:
             target[node] = geometry.snap(target[node], patch)[0]
     cells = mesh.cells[np.any(target != mesh.points, axis=1)[mesh.cells].any(axis=1)]
@@ -157,7 +158,7 @@ def _snapped(geometry: Geometry, mesh: Mesh, first_new: int) -> Mesh:
 
 
 def _turns(facets: np.ndarray, labels: np.ndarray, first_new: int) -> list[np.ndarray]:
-    """Rows of (node, *label) for the new nodes of facets, in groups that hold no node twice."""
+    """Rows of (node, label) for the new nodes of facets, in groups that hold no node twice."""
     rows = np.column_stack([facets.ravel(), np.repeat(labels, facets.shape[1], axis=0)])
     rows = np.unique(rows[rows[:, 0] >= first_new], axis=0)
     turn = np.arange(len(rows)) - np.searchsorted(rows[:, 0], rows[:, 0])

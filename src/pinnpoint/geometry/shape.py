@@ -148,18 +148,27 @@ class Shape(Geometry):
         moved, normals = np.empty((2, *points.shape))
         for index in np.unique(patch).tolist():
             rows = patch == index
-            moved[rows], normals[rows] = self._layout.snap([index], points[rows])
+            moved[rows], normals[rows] = self._layout.snap(index, points[rows])
         return moved, normals
 
     def snap_joint(
         self, points: np.ndarray, piece: np.ndarray, across: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self.snap_joint_nodes(points, points, piece, across)
+
+    def snap_joint_nodes(
+        self, points: np.ndarray, centres: np.ndarray, piece: np.ndarray, across: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         moved, normals = np.array(points, dtype=float), np.zeros(points.shape)
         joints = self._layout.joints
         for joint in set(joints):
             rows = (np.minimum(piece, across) == joint[0]) & (np.maximum(piece, across) == joint[1])
             sheets = [sheet for sheet, other in enumerate(joints, len(self.patches)) if other == joint]
-            moved[rows], normals[rows] = self._layout.snap(sheets, moved[rows])
+            gaps = [self._layout.snap(sheet, centres[rows])[0] - centres[rows] for sheet in sheets]
+            nearest = np.linalg.norm(gaps, axis=2).argmin(axis=0)
+            for index, sheet in enumerate(sheets):
+                on = np.flatnonzero(rows)[nearest == index]
+                moved[on], normals[on] = self._layout.snap(sheet, moved[on])
         return moved, np.where((piece < across)[:, None], normals, -normals)
 
 

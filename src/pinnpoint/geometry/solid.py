@@ -121,10 +121,8 @@ class Solid:
             ]
         return points[keep[:count]], normals[keep[:count]]
 
-    def snap(self, sheets: list[int], points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        feet, normals = np.array([self.sheets[sheet].project(points) for sheet in sheets]).swapaxes(0, 1)
-        nearest = np.linalg.norm(feet - points, axis=2).argmin(axis=0), np.arange(len(points))
-        return feet[nearest], normals[nearest]
+    def snap(self, sheet: int, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.sheets[sheet].project(points)
 
     def mesh(self, size: float | None) -> Mesh:
         made = self.coarse if size is None else mesh_solids(self.recipe, size)
