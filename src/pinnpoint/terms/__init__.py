@@ -1,0 +1,1 @@
+"""A problem and a network as blocks of residuals."""

@@ -1,0 +1,141 @@
+"""Fields made from a network: field = lift + multiplier * network(features).
+
+The lift, the multiplier and the features are trees over the coordinates, in the user's units. They
+hold all the scaling, the conditions that are met exactly, and whatever shape the network is spared
+from learning. The network has an output for each field in each piece, so a field may kink at a joint.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnpoint.networks.jets import Channels, channels, splits
+from pinnpoint.networks.network import Network, Trace
+from pinnpoint.notation import ONE, PIECE, ZERO, Expr, Program, coordinate, derivative
+
+CACHED_VALUES = 40_000  # of one layer's channels: the few arrays in use then fit a core's 1 MB cache
+
+
+@dataclass(frozen=True)
+class Ansatz:
+    coordinates: tuple[str, ...]
+    fields: tuple[str, ...]
+    features: tuple[Expr, ...]
+    lifts: tuple[Expr, ...]
+    multipliers: tuple[Expr, ...]
+    network: Network
+
+    @property
+    def pieces(self) -> int:
+        return self.network.sizes[-1] // len(self.fields)
+
+    def chunk(self, wanted: Sequence[Expr]) -> int:
+        """How many points to carry through the network together."""
+        carried = len(channels(slot.data[1] for slot in wanted)) * max(self.network.sizes[1:])
+        return max(256, CACHED_VALUES // carried)
+
+    def probe(self, wanted: Sequence[Expr], points: np.ndarray, piece: np.ndarray) -> Probe:
+        """Everything about these slots at these points that does not depend on the weights."""
+        layout = _layout(self.features, self.fields, self.lifts, self.multipliers, tuple(wanted))
+        columns = np.ascontiguousarray(points.T)
+        values = layout.code({PIECE: piece, **dict(zip(map(coordinate, self.coordinates), columns, strict=True))})
+        inputs = np.zeros((len(layout.plan), len(self.features) + 1, len(points)))
+        for place, value in zip(layout.inputs, values, strict=False):
+            inputs[place] = value
+        known = np.empty((len(values) - len(layout.inputs), len(points)))
+        for row, value in zip(known, values[len(layout.inputs) :], strict=True):
+            row[:] = value
+        heads = None if self.pieces == 1 else piece == np.arange(self.pieces)[:, None]
+        return Probe(self.network, layout, inputs, known[: len(wanted)], known[len(wanted) :], heads)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """By Leibniz's rule, a slot is its lift plus a sum of (factor * one channel of one output)."""
+
+    plan: Channels
+    code: Program  # gives the inputs that are not zero, then each slot's lift, then each factor
+    inputs: list[tuple[int, int]]  # (channel, feature)
+    channel: np.ndarray  # for each factor
+    field: np.ndarray
+    slot: np.ndarray
+    to_slots: np.ndarray  # (slots, factors), ones and zeros
+    to_outputs: np.ndarray  # (channels * fields, factors), ones and zeros
+
+
+@functools.lru_cache(maxsize=256)
+def _layout(
+    features: tuple[Expr, ...],
+    fields: tuple[str, ...],
+    lifts: tuple[Expr, ...],
+    multipliers: tuple[Expr, ...],
+    wanted: tuple[Expr, ...],
+) -> _Layout:
+    plan = channels(slot.data[1] for slot in wanted)
+    inputs = {
+        (c, f): tree
+        for c, by in enumerate(plan.derivatives)
+        for f, feature in enumerate((*features, ONE))
+        if (tree := derivative(feature, by)) is not ZERO
+    }
+    known, factors, places = [], [], []
+    for index, (name, by) in enumerate(slot.data for slot in wanted):
+        field = fields.index(name)
+        known.append(derivative(lifts[field], by))
+        for ways, part, rest in splits(by):
+            if (factor := ways * derivative(multipliers[field], rest)) is not ZERO:
+                factors.append(factor)
+                places.append((plan.derivatives.index(part), field, index))
+    channel, field_of, slot = np.array(places, dtype=int).reshape(-1, 3).T
+    to_slots = np.equal.outer(np.arange(len(wanted)), slot).astype(float)
+    to_outputs = np.equal.outer(np.arange(len(plan) * len(fields)), channel * len(fields) + field_of)
+    code = Program([*inputs.values(), *known, *factors])
+    return _Layout(plan, code, list(inputs), channel, field_of, slot, to_slots, to_outputs.astype(float))
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Some slots of an ansatz at fixed points, as a function of the weights."""
+
+    network: Network
+    layout: _Layout
+    inputs: np.ndarray  # (channels, features + 1, n)
+    lifts: np.ndarray  # (slots, n)
+    factors: np.ndarray  # (factors, n)
+    heads: np.ndarray | None  # (pieces, n): which piece's outputs each point takes
+
+    def run(self, weights: np.ndarray, keep: bool = True) -> tuple[np.ndarray, Trace]:
+        """The slots' values (slots, n), and the pass that gave them."""
+        trace = self.network.run(weights, self.layout.plan, self.inputs, keep)
+        outputs, layout = trace.outputs, self.layout
+        if self.heads is not None:
+            outputs = (outputs.reshape(len(outputs), -1, *self.heads.shape) * self.heads).sum(axis=2)
+        return self.lifts + layout.to_slots @ (self.factors * outputs[layout.channel, layout.field]), trace
+
+    def signal(self, on_slots: np.ndarray) -> np.ndarray:
+        """A signal (slots, n) on the slots as one on the network's outputs, for the `Trace`."""
+        layout, count = self.layout, on_slots.shape[1]
+        signal = (layout.to_outputs @ (self.factors * on_slots[layout.slot])).reshape(len(layout.plan), -1, count)
+        if self.heads is not None:
+            signal = (signal[:, :, None] * self.heads).reshape(len(layout.plan), -1, count)
+        return signal
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """An ansatz with its weights: `Fields` that can be read anywhere, in bounded memory."""
+
+    ansatz: Ansatz
+    weights: np.ndarray
+
+    def read(self, wanted: Sequence[Expr], points: np.ndarray, piece: np.ndarray) -> list[np.ndarray]:
+        values, size = np.empty((len(wanted), len(points))), self.ansatz.chunk(wanted)
+        with np.errstate(all="ignore"):
+            for start in range(0, len(points) if wanted else 0, size):
+                rows = slice(start, start + size)
+                values[:, rows] = self.ansatz.probe(wanted, points[rows], piece[rows]).run(self.weights, False)[0]
+        return list(values)
