@@ -59,7 +59,7 @@ def jumping_factor(coefficient: Expr) -> Expr:
     return multiply(*(part for part in factors(coefficient) if part.has("select")))
 
 
-def _flux_terms(system: System, written: Expr, level: int) -> list[FluxTerm]:
+def flux_terms(system: System, written: Expr, level: int) -> list[FluxTerm]:
     """The terms whose quantity could jump, were it not for the `level`-th condition at a joint."""
 
     def can_jump(quantity: Expr) -> bool:
@@ -76,7 +76,7 @@ def derive_joints(system: System, loads: Sequence[Expr]) -> tuple[Joint, ...]:
     space = system.space
     joints = [Joint(f"joint {name}", field(name)) for name in system.fields if system.order(name, space) > 1]
     for index, (equation, load) in enumerate(zip(system.equations, loads, strict=True)):
-        order, terms = spatial_order(equation.written, space), _flux_terms(system, equation.written, 1)
+        order, terms = spatial_order(equation.written, space), flux_terms(system, equation.written, 1)
         hidden = spatial_order(divergence_form(equation.written, space)[1], space)
         if (load is not ZERO and not terms) or hidden >= max(order, 2):
             raise ProblemError(
@@ -98,7 +98,7 @@ def _between(system: System, name: str, terms: list[FluxTerm], order: int) -> li
         return found
     if len(system.space) == 1:
         for level in range(2, order):
-            terms = _flux_terms(system, add(*(term.coefficient * term.quantity for term in terms)), level)
+            terms = flux_terms(system, add(*(term.coefficient * term.quantity for term in terms)), level)
             if not terms:
                 break
             lead = jumping_factor(terms[0].coefficient)

@@ -1,0 +1,172 @@
+"""Refinement until two levels agree.
+
+Every comparison is between a level and one that is finer everywhere, so nothing is missed because an
+indicator overlooked it. Their difference then says where the next pair should be finer.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnpoint.classical.fem.form import WeakForm
+from pinnpoint.classical.fem.levels import Answer, Level, Levels, halved
+from pinnpoint.classical.fem.steady import Accuracy
+from pinnpoint.classical.fem.stepping import StepFailure
+from pinnpoint.errors import ClassicalFailure
+from pinnpoint.geometry import cell_volumes, longest_edges, refine
+from pinnpoint.problem import Window
+
+# The cells or steps that hold this share of the indicator are refined ...
+BULK = 0.85
+# ... unless they are more than this share of all, when refining everything reuses the finer solve.
+MOSTLY = 0.4
+# Space or time is left alone while it causes less than this share of what the other does.
+MINOR = 0.3
+MAX_ROUNDS = 40
+MAX_STEP_HALVINGS = 6
+# The unknowns that fit in about 3 GB and a minute, by dimension; and with a pressure, solved directly.
+MAX_UNKNOWNS = {1: 200_000, 2: 700_000, 3: 600_000}
+MAX_MIXED_UNKNOWNS = {1: 200_000, 2: 250_000, 3: 60_000}
+# Unknowns times steps: each takes 32 bytes, and comparing levels takes a few copies.
+MAX_HISTORY = 15_000_000
+# Refinement that makes the largest response grow by this factor has found a resonance.
+RESONANT = 4.0
+# A pin's reaction is real, and the data incompatible, if it is this share of the loads on both levels.
+INCOMPATIBLE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    coarse: Answer
+    fine: Answer
+
+    @functools.cached_property
+    def difference(self) -> np.ndarray:
+        return self.fine.difference(self.coarse.fields)
+
+    @functools.cached_property
+    def gap(self) -> np.ndarray:
+        """(fields,): the RMS difference."""
+        return self.fine.rms(self.difference)
+
+    @property
+    def resonant(self) -> bool:
+        return bool(self.fine.softness > RESONANT * self.coarse.softness)
+
+    @property
+    def doubt(self) -> str:
+        """Why agreement of these levels would prove nothing."""
+        if self.resonant:
+            return (
+                "the response to a load grows as the mesh is refined: the problem is at or near a resonance"
+            )
+        before, (after, loads) = self.coarse.imbalance[:, 0], self.fine.imbalance.T
+        if ((np.abs(after - before) < 0.1 * np.abs(after)) & (np.abs(after) > INCOMPATIBLE * loads)).any():
+            return "the sources and boundary fluxes do not balance, so the equations have no solution"
+        return ""
+
+
+def affordable(form: WeakForm, level: Level, finer: bool = False) -> bool:
+    """Whether a level fits in memory, or with `finer` the one after it."""
+    dimension = level.mesh.points.shape[1]
+    count = dataclasses.replace(level, degree=2) if finer else level
+    unknowns = count.unknowns(len(form.roles)) * (2**dimension if finer and level.degree == 2 else 1)
+    steps = 0 if level.times is None else (len(level.times) - 1) * (1 + finer)
+    limit = (MAX_MIXED_UNKNOWNS if form.mixed else MAX_UNKNOWNS)[dimension]
+    return unknowns <= limit and unknowns * steps <= MAX_HISTORY
+
+
+def solve_patiently(
+    levels: Levels,
+    level: Level,
+    accuracy: Accuracy,
+    windows: Sequence[Window] = (),
+    guess: Answer | None = None,
+) -> Answer:
+    """Solve on this level, or with shorter time steps if Newton's method needs them."""
+    for _ in range(MAX_STEP_HALVINGS):
+        try:
+            return levels.solve(level, accuracy, windows, guess)
+        except StepFailure:
+            level = dataclasses.replace(level, times=halved(level.times))
+    return levels.solve(level, accuracy, windows, guess)
+
+
+def pairs(
+    levels: Levels,
+    coarse: Answer,
+    spreads: Callable[[Answer], np.ndarray],
+    accuracy: Accuracy,
+    windows: Sequence[Window] = (),
+    fixed_mesh: bool = False,
+    fixed_steps: bool = False,
+) -> Iterator[Pair]:
+    """Ever finer pairs, until the caller has seen enough. Raises ClassicalFailure when there are no more."""
+    form, geometry = levels.form, levels.form.system.geometry
+    for _ in range(MAX_ROUNDS):
+        level = coarse.level
+        if not affordable(form, level, finer=True):
+            break
+        pair = Pair(coarse, solve_patiently(levels, levels.finer(level), accuracy, windows, coarse))
+        yield pair
+        fine, scale = pair.fine, spreads(pair.fine)
+        mesh, times, in_space = level.mesh, level.times, pair.difference
+        if times is not None:
+            between = levels.solve(dataclasses.replace(level, times=fine.level.times), accuracy, windows)
+            in_space, in_time = fine.difference(between.fields), between.difference(coarse.fields)
+            by_space, by_time = (fine.rms(in_space) / scale).max(), (between.rms(in_time) / scale).max()
+            if by_time > MINOR * by_space and not fixed_steps:
+                times = halved(times, _marked(_by_step(between, in_time, scale, times)))
+            if by_space < MINOR * by_time:
+                in_space = in_space[:0]
+        if len(in_space) and not fixed_mesh:
+            # Periodic faces keep matching nodes only under uniform refinement.
+            marked = None if form.system.periodic else _marked(_by_cell(pair, in_space, scale))
+            mesh = fine.level.mesh if marked is None and level.degree == 2 else refine(geometry, mesh, marked)
+        if mesh is level.mesh and times is level.times:
+            raise ClassicalFailure("the mesh or the time steps that limit the accuracy are pinned")
+        following = Level(mesh, level.degree, times)
+        if not affordable(form, following, finer=True):
+            break
+        same = mesh is fine.level.mesh and level.degree == 2 and np.array_equal(times, fine.level.times)  # type: ignore[arg-type]
+        coarse = fine if same else solve_patiently(levels, following, accuracy, windows, fine)
+    raise ClassicalFailure("a finer mesh would not fit in memory")
+
+
+def _marked(indicator: np.ndarray) -> np.ndarray | None:
+    """The indices to refine, or None for all."""
+    order = np.argsort(-indicator, kind="stable")
+    count = 1 + int(np.searchsorted(np.cumsum(indicator[order]), BULK * indicator.sum()))
+    return order[:count] if count <= MOSTLY * len(order) and indicator.any() else None
+
+
+def _by_step(answer: Answer, difference: np.ndarray, scale: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Each coarse step's share of an error. One that is carried along counts in every later step."""
+    at, weights, _ = answer.samples
+    squares = weights * (answer.discrete.squares(difference) / scale**2).sum(axis=1)
+    return np.bincount(np.searchsorted(times[1:-1], at), squares, len(times) - 1)
+
+
+def _by_cell(pair: Pair, difference: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Each coarse cell's share: how much the difference varies inside it.
+
+    Dividing by the size once lies between the mean square, which misses what a corner spreads over the
+    whole domain, and the energy, which never falls where boundary values jump.
+    """
+    space, coarse = pair.fine.fields.space, pair.coarse.fields.space
+    variation = np.zeros(len(space.bent))
+    for weight, state in zip(pair.fine.samples[1], difference, strict=True):
+        for row, part in enumerate(space.parts):
+            variation += weight * (np.ptp(state[part][space.layout(row).of_cell.T], axis=0) / scale[row]) ** 2
+    mesh = space.mesh
+    indicator = variation * cell_volumes(mesh) / longest_edges(mesh)
+    if mesh is coarse.mesh:
+        return indicator
+    return np.bincount(
+        coarse.find(mesh.points[mesh.cells].mean(axis=1), mesh.piece)[0], indicator, len(coarse.bent)
+    )

@@ -1,0 +1,189 @@
+"""A level of resolution, the answer on it, and the levels that are finer."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnpoint.classical.fem.discrete import Discrete
+from pinnpoint.classical.fem.fields import MeshFields
+from pinnpoint.classical.fem.form import WeakForm
+from pinnpoint.classical.fem.steady import Accuracy, Equilibrium, imbalance, softness, solve_steady
+from pinnpoint.classical.fem.stepping import NODES, WEIGHTS, march
+from pinnpoint.geometry import Mesh, refine
+from pinnpoint.problem import System, Window
+
+FIRST_STEPS = 8
+# The first step is halved this many times, since data that disagree at the start make a sharp layer.
+START_HALVINGS = 3
+# Cells at a re-entrant corner of a 2-D domain are halved this many times before the first solve.
+CORNER_HALVINGS = 3
+RE_ENTRANT = 1.2 * math.pi
+# Quadratic elements have about this many nodes for each cell, by dimension.
+NODES_PER_CELL = {1: 2.0, 2: 2.0, 3: 1.45}
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    mesh: Mesh
+    degree: int
+    times: np.ndarray | None  # (steps + 1,)
+
+    def unknowns(self, fields: int) -> float:
+        """About how many there are at one time."""
+        mesh = self.mesh
+        per_field = (
+            len(mesh.points) if self.degree == 1 else NODES_PER_CELL[mesh.points.shape[1]] * len(mesh.cells)
+        )
+        return fields * per_field
+
+    def describe(self) -> str:
+        cells = ("segments", "triangles", "tetrahedra")[self.mesh.points.shape[1] - 1]
+        steps = "" if self.times is None else f" x {len(self.times) - 1} steps"
+        return f"P{self.degree} finite elements, {len(self.mesh.cells):,} {cells}{steps}"
+
+
+def halved(times: np.ndarray | None, marked: np.ndarray | None = None) -> np.ndarray | None:
+    if times is None:
+        return None
+    middles = (times[1:] + times[:-1]) / 2
+    return np.sort(np.concatenate([times, middles if marked is None else middles[marked]]))
+
+
+def first_times(system: System, ends: Sequence[float], steps: int | None = None) -> np.ndarray:
+    """Steps from the first of `ends` to the last, which stop at each of them and at every break.
+
+    Without a number of `steps`, they are shorter after the start and after each break.
+    """
+    least = 1e-9 * (ends[-1] - ends[0])
+    breaks = [
+        one
+        for one in system.breaks
+        if ends[0] < one < ends[-1] and np.abs(np.subtract(ends, one)).min() > least
+    ]
+    stops, runs = np.unique([*ends, *breaks]), [np.array(ends[:1])]
+    for begin, end in zip(stops, stops[1:], strict=False):
+        count = math.ceil((steps or FIRST_STEPS) * (end - begin) / (stops[-1] - stops[0]) - 1e-9)
+        run = np.linspace(begin, end, count + 1)[1:]
+        if steps is None and (begin == stops[0] or begin in system.breaks):
+            runs.append(begin + (run[0] - begin) * 0.5 ** np.arange(START_HALVINGS, 0, -1))
+        runs.append(run)
+    return np.concatenate(runs)
+
+
+def graded(system: System, mesh: Mesh) -> Mesh:
+    geometry = system.geometry
+    corners = [c.point for c in geometry.corners if c.angle > RE_ENTRANT] if geometry.dimension == 2 else []
+    nodes = [np.linalg.norm(mesh.points - point, axis=1).argmin() for point in corners]
+    for _ in range(CORNER_HALVINGS if nodes and not system.periodic else 0):
+        mesh = refine(geometry, mesh, np.isin(mesh.cells, nodes).any(axis=1))
+    return mesh
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    level: Level
+    discrete: Discrete
+    fields: MeshFields
+    equilibrium: Equilibrium | None  # without time
+
+    @functools.cached_property
+    def softness(self) -> float:
+        return softness(self.discrete, self.equilibrium.factor) if self.equilibrium else math.nan
+
+    @functools.cached_property
+    def imbalance(self) -> np.ndarray:
+        return imbalance(self.discrete, self.equilibrium) if self.equilibrium else np.zeros((0, 2))
+
+    @functools.cached_property
+    def samples(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A quadrature over time: the times (n,), weights (n,) that sum to one, and states (n, size)."""
+        times, states = self.level.times, self.fields.states
+        if times is None:
+            return np.zeros(1), np.ones(1), states[0]
+        lengths = np.diff(times)[:, None]
+        return (
+            (times[:-1, None] + lengths * np.minimum(NODES[1:], 1 - 1e-9)).ravel(),
+            (lengths * WEIGHTS).ravel() / lengths.sum(),
+            states[:, 1:].reshape(-1, states.shape[-1]),
+        )
+
+    def rms(self, states: np.ndarray) -> np.ndarray:
+        """(fields,): over space and time, of states at the times of `samples`."""
+        return np.sqrt(self.samples[1] @ self.discrete.squares(states))
+
+    def spreads(self) -> np.ndarray:
+        """(fields,): the standard deviation; for a field that is constant, its own size."""
+        space, (_, weights, states) = self.discrete.space, self.samples
+        volumes = self.discrete.mass @ np.ones(space.size)
+        means = np.bincount(space.row_of, volumes * (weights @ states))
+        deviation, size = self.rms(states - means[space.row_of]), np.abs(means)
+        spreads = np.where(deviation > CONSTANT * size, deviation, size)
+        if self.equilibrium is not None and self.discrete.free:
+            # A field that is zero but for rounding is measured against what the other fields imply.
+            rows, scale = self.discrete.structure.row, self.equilibrium.factor.scale
+            units = np.bincount(rows, scale, len(spreads)) / np.maximum(
+                np.bincount(rows, None, len(spreads)), 1
+            )
+            implied = units * np.max(spreads[units > 0] / units[units > 0])
+            spreads = np.where(spreads > CONSTANT * implied, spreads, implied)
+        return np.where(spreads > 0, spreads, 1.0)
+
+    def difference(self, other: MeshFields) -> np.ndarray:
+        """These states less those of other fields, at the times of `samples`."""
+        times, _, states = self.samples
+        theirs = other.states_at(times)
+        if other.space is not self.fields.space:
+            theirs = (other.space.transfer(self.fields.space) @ theirs.T).T
+        return states - theirs
+
+    def with_states(self, states: np.ndarray) -> Answer:
+        return dataclasses.replace(self, fields=dataclasses.replace(self.fields, states=states))
+
+
+# A field that varies by less than this share of its size is constant, but for the solver's rounding.
+CONSTANT = 1e-8
+
+
+class Levels:
+    """Solves on any level, and keeps the latest meshes and factorisations for the next call."""
+
+    KEPT = 3
+
+    def __init__(self, form: WeakForm, correcting: bool) -> None:
+        self.form, self._correcting = form, correcting
+        self._discretes: dict[tuple[Mesh, int], Discrete] = {}
+        self._refined: tuple[Mesh, Mesh] | None = None
+
+    def finer(self, level: Level) -> Level:
+        """Twice as fine everywhere, in space and in time."""
+        if level.degree == 1:
+            return Level(level.mesh, 2, halved(level.times))
+        if self._refined is None or self._refined[0] is not level.mesh:
+            self._refined = level.mesh, refine(self.form.system.geometry, level.mesh)
+        return Level(self._refined[1], 2, halved(level.times))
+
+    def solve(
+        self, level: Level, accuracy: Accuracy, windows: Sequence[Window] = (), guess: Answer | None = None
+    ) -> Answer:
+        key, system = (level.mesh, level.degree), self.form.system
+        discrete = self._discretes.pop(key, None)
+        while len(self._discretes) >= self.KEPT:
+            del self._discretes[next(iter(self._discretes))]
+        discrete = self._discretes[key] = discrete or Discrete(self.form, *key, self._correcting)
+        found = None
+        if level.times is None:
+            start = None
+            if guess is not None and not self.form.linear:
+                start = guess.fields.space.transfer(discrete.space) @ guess.fields.states[0, 0]
+            found = solve_steady(discrete, windows[0].fields if windows else None, start, accuracy)
+            states = discrete.state(found.instant, found.unknowns)[None, None]
+        else:
+            states = march(discrete, level.times, windows, accuracy)
+        fields = MeshFields(system.fields, system.space, discrete.space, level.times, states)
+        return Answer(level, discrete, fields, found)

@@ -1,0 +1,82 @@
+"""The finite-element solution itself, on a mesh that is refined until it is accurate enough."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pinnpoint.classical.fem.adaptive import Pair, affordable, pairs, solve_patiently
+from pinnpoint.classical.fem.form import WeakForm, weak_form
+from pinnpoint.classical.fem.levels import Answer, Level, Levels, first_times, graded
+from pinnpoint.classical.fem.steady import Accuracy
+from pinnpoint.classical.results import ClassicalSolution
+from pinnpoint.errors import ClassicalFailure
+from pinnpoint.problem import System
+
+
+@dataclass(frozen=True, eq=False)
+class Refinement:
+    """How far refinement got."""
+
+    first: Answer
+    pair: Pair | None  # None if no finer level could be solved
+    shortfall: str  # why it stopped before it was accurate enough; empty if it did not
+
+
+def relative_gap(pair: Pair) -> float:
+    return float((pair.gap / pair.fine.spreads()).max())
+
+
+def first_level(
+    form: WeakForm, size: float | None = None, steps: int | None = None, grade: bool = True
+) -> Level:
+    """Quadratic elements, unless the mesh is too large to check them on a finer one."""
+    system = form.system
+    mesh = system.geometry.mesh(size)
+    times = first_times(system, system.span, steps) if system.span else None
+    level = Level(graded(system, mesh) if grade else mesh, 2, times)
+    return (
+        level if form.mixed or affordable(form, level, finer=True) else dataclasses.replace(level, degree=1)
+    )
+
+
+def refine_until(
+    levels: Levels,
+    level: Level,
+    enough: Callable[[Pair], bool],
+    deadline: float,
+    fixed_mesh: bool = False,
+    fixed_steps: bool = False,
+) -> Refinement:
+    """Raises ClassicalFailure if not even the first level can be solved."""
+    if not affordable(levels.form, level):
+        raise ClassicalFailure(f"{level.describe()} would not fit in memory")
+    first, pair = solve_patiently(levels, level, Accuracy()), None
+    accuracy = Accuracy(deadline=deadline)
+    try:
+        for pair in pairs(levels, first, Answer.spreads, accuracy, (), fixed_mesh, fixed_steps):
+            if not pair.resonant and (pair.doubt or enough(pair)):
+                break
+    except ClassicalFailure as failure:
+        return Refinement(first, pair, str(failure))
+    return Refinement(first, pair, "")
+
+
+def solve_on_mesh(system: System, tol: float, deadline: float = math.inf) -> ClassicalSolution:
+    """The finer of the first two levels that agree within `tol`, or of the last two that could be solved.
+
+    Its `error` is their difference, which bounds its own if refinement at least halves the error.
+    Raises ProblemError if the system has no weak form, and ClassicalFailure if it cannot be solved.
+    """
+    form = weak_form(system)
+    levels = Levels(form, correcting=False)
+    found = refine_until(levels, first_level(form), lambda pair: relative_gap(pair) <= tol, deadline)
+    if found.pair is None:
+        return ClassicalSolution(found.first.fields, math.inf, found.first.level.describe())
+    if found.pair.doubt:
+        raise ClassicalFailure(found.pair.doubt)
+    return ClassicalSolution(
+        found.pair.fine.fields, relative_gap(found.pair), found.pair.fine.level.describe()
+    )

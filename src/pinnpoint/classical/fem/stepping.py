@@ -1,0 +1,180 @@
+"""Time steps by three-stage Radau IIA collocation.
+
+It is of fifth order, damps what a step cannot resolve, and needs no start for an algebraic field.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pinnpoint.classical.fem.discrete import Discrete, Instant
+from pinnpoint.classical.fem.linear import Factor
+from pinnpoint.classical.fem.steady import Accuracy, OutOfTime, finite
+from pinnpoint.errors import ClassicalFailure
+from pinnpoint.notation import TIME, Expr, field
+from pinnpoint.problem import Fields, Window
+
+NODES = np.array([0, (4 - np.sqrt(6)) / 10, (4 + np.sqrt(6)) / 10, 1])
+WEIGHTS = np.array([(16 - np.sqrt(6)) / 36, (16 + np.sqrt(6)) / 36, 1 / 9])
+MAX_ITERATIONS = 25
+# Iterations that shrink the correction by less than this get a new matrix.
+SLOW = 0.3
+# The last stage is read this share of a step early, so that it stays on its own side of a jump in time.
+EARLY = 1e-9
+# Factors are kept for this many lengths of step.
+KEPT_STEPS = 8
+
+
+def lagrange(shares: np.ndarray, order: int = 0, nodes: np.ndarray = NODES) -> np.ndarray:
+    """(n, nodes): what the values at a step's nodes add to a derivative at these shares of the step."""
+    polynomials = np.polynomial.polynomial
+    coefficients = polynomials.polyder(np.linalg.inv(np.vander(nodes, increasing=True)), order)
+    return polynomials.polyval(shares, coefficients).T
+
+
+_SLOPES = lagrange(NODES[1:], 1)[:, 1:]
+_EIGENVALUES, _MODES = np.linalg.eig(_SLOPES)
+_REAL, _COMPLEX = np.abs(_EIGENVALUES.imag).argmin(), _EIGENVALUES.imag.argmax()
+_SPLIT = np.linalg.inv(_MODES)
+_BACKWARD = lagrange(np.zeros(1), nodes=NODES[1:])[0]
+
+
+class StepFailure(ClassicalFailure):
+    """Newton's method failed in a time step; a shorter one may succeed."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Matrices:
+    by_order: list[Any]
+    penalty: Any
+    factors: dict[str, tuple[Factor, Factor]]
+
+    def for_step(self, discrete: Discrete, length: float) -> tuple[Factor, Factor]:
+        key = f"{length:.9e}"
+        if key not in self.factors:
+            if len(self.factors) >= KEPT_STEPS:
+                del self.factors[next(iter(self.factors))]
+            real, complex_ = (
+                discrete.factor(sum((rate / length) ** k * matrix for k, matrix in enumerate(self.by_order)))
+                for rate in (_EIGENVALUES[_REAL].real, _EIGENVALUES[_COMPLEX])
+            )
+            if not self.factors:
+                real.check_rank()
+            self.factors[key] = real, complex_
+        return self.factors[key]
+
+
+@dataclass(frozen=True)
+class _Difference:
+    first: Fields
+    second: Fields
+
+    def read(self, wanted: Sequence[Expr], points: np.ndarray, piece: np.ndarray) -> list[np.ndarray]:
+        pairs = zip(*(one.read(wanted, points, piece) for one in (self.first, self.second)), strict=True)
+        return [a - b for a, b in pairs]
+
+
+def march(discrete: Discrete, times: np.ndarray, windows: Sequence[Window], accuracy: Accuracy) -> np.ndarray:
+    """(steps, 4, size): the state at the nodes of each step. `times` holds every window's ends.
+
+    With windows the state is a correction to them, and those that end before the first time are exact.
+    """
+    form, space = discrete.form, discrete.space
+    evolving = np.isin(space.row_of, [form.place(slot)[0] for slot in form.system.state])
+    start = np.zeros((max(form.time_order, 1), space.size))
+    result = np.empty((len(times) - 1, len(NODES), space.size))
+    stepper, held = _Stepper(discrete, accuracy), None
+    for index, (begin, end) in enumerate(zip(times, times[1:], strict=False)):
+        holder = sum(window.end <= (begin + end) / 2 for window in windows)
+        given = windows[holder].fields if windows else None
+        if holder != held:
+            start = start + _hand_over(discrete, begin, windows[holder - 1].fields if holder else None, given)
+        stages = stepper.step(start, begin, end - begin, given)
+        result[index, 0] = np.where(evolving, start[0], _BACKWARD @ stages[0])
+        result[index, 1:], start, held = stages[0], stages[: len(start), -1], holder
+    return result
+
+
+def _hand_over(discrete: Discrete, time: float, before: Fields | None, given: Fields | None) -> np.ndarray:
+    """What the state gains when `given` takes over from `before`, or from the initial conditions."""
+    form = discrete.form
+    gain = np.zeros((max(form.time_order, 1), discrete.space.size))
+    for slot, value in form.initial.items():
+        row, _, order = form.place(slot)
+        if before is not None and given is not None:
+            projected = discrete.projection(row, slot, time, _Difference(before, given))
+        else:
+            own = 0 if given is None else field(slot.data[0], TIME * order)
+            projected = discrete.projection(row, value - own, time, given)
+        gain[order, discrete.space.parts[row]] = projected
+    return finite(gain)
+
+
+def stage_states(order: int, start: np.ndarray, values: np.ndarray, length: float) -> np.ndarray:
+    """(order + 1, 3, size): the states at the stages, and their derivatives in time."""
+    states = [values]
+    for level in range(order):
+        states.append(_SLOPES @ (states[-1] - start[level]) / length)
+    return np.array(states)
+
+
+class _Stepper:
+    """Simplified Newton, which keeps its matrices from step to step while they serve."""
+
+    def __init__(self, discrete: Discrete, accuracy: Accuracy) -> None:
+        self._discrete, self._accuracy = discrete, accuracy
+        self._matrices: Any = discrete.kept.get("stepping")
+
+    def step(self, start: np.ndarray, begin: float, length: float, given: Fields | None) -> np.ndarray:
+        discrete, accuracy, form = self._discrete, self._accuracy, self._discrete.form
+        instants = [discrete.at(begin + length * min(share, 1 - EARLY), given) for share in NODES[1:]]
+        unknowns, last = np.tile(discrete.unknowns(start[0]), (len(instants), 1)), np.inf
+
+        def states_of(unknowns: np.ndarray) -> np.ndarray:
+            values = np.array([discrete.state(*pair) for pair in zip(instants, unknowns, strict=True)])
+            return stage_states(form.time_order, start, values, length)
+
+        for _ in range(MAX_ITERATIONS):
+            accuracy.check_time()
+            states = states_of(unknowns)
+            try:
+                with np.errstate(all="ignore"):
+                    change, factor = self._correction(instants, states, unknowns, length)
+            except OutOfTime:
+                raise
+            except ClassicalFailure as failure:
+                raise (failure if form.linear else StepFailure(str(failure))) from None
+            unknowns = unknowns - change
+            size, whole = (accuracy.size(discrete, factor, vector) for vector in (change, unknowns))
+            if form.constant or accuracy.reached(size, whole, stalled=size > SLOW * last):
+                return states_of(unknowns)
+            if size > SLOW * last:
+                self._matrices, size = None, np.inf
+            last = size
+        raise StepFailure(f"Newton's method did not converge in the time step from t = {begin:.6g}")
+
+    def _correction(
+        self, instants: list[Instant], states: np.ndarray, unknowns: np.ndarray, length: float
+    ) -> tuple[np.ndarray, Factor]:
+        discrete = self._discrete
+        if self._matrices is None:
+            middle = discrete.stabilised(instants[1], list(states[:, 1]))
+            self._matrices = _Matrices(discrete.matrices(middle, list(states[:, 1])), middle.penalty, {})
+            if discrete.form.constant:
+                discrete.kept["stepping"] = self._matrices
+        real, complex_ = self._matrices.for_step(discrete, length)
+        residuals = [
+            discrete.residual(
+                dataclasses.replace(one, penalty=self._matrices.penalty), list(states[:, k]), unknowns[k]
+            )
+            for k, one in enumerate(instants)
+        ]
+        # In the eigenvectors of the method's matrix the stages uncouple: one real and one complex pair.
+        split = _SPLIT @ finite(np.array(residuals))
+        change = np.outer(_MODES[:, _REAL].real, real(np.ascontiguousarray(split[_REAL].real)))
+        return change + 2 * np.outer(_MODES[:, _COMPLEX], complex_(split[_COMPLEX])).real, real
