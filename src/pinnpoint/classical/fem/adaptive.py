@@ -15,9 +15,8 @@ import numpy as np
 
 from pinnpoint.classical.fem.form import WeakForm
 from pinnpoint.classical.fem.levels import Answer, Level, Levels, halved
-from pinnpoint.classical.fem.steady import Accuracy
+from pinnpoint.classical.fem.steady import Accuracy, Exhausted
 from pinnpoint.classical.fem.stepping import StepFailure
-from pinnpoint.errors import ClassicalFailure
 from pinnpoint.geometry import cell_volumes, longest_edges, refine
 from pinnpoint.problem import Window
 
@@ -34,8 +33,8 @@ MAX_UNKNOWNS = {1: 200_000, 2: 700_000, 3: 600_000}
 MAX_MIXED_UNKNOWNS = {1: 200_000, 2: 250_000, 3: 60_000}
 # Unknowns times steps: each takes 32 bytes, and comparing levels takes a few copies.
 MAX_HISTORY = 15_000_000
-# Refinement that makes the largest response grow by this factor has found a resonance.
-RESONANT = 4.0
+# Refinement that changes the largest response by this factor is closing in on a resonance.
+RESONANT = 3.0
 # A pin's reaction is real, and the data incompatible, if it is this share of the loads on both levels.
 INCOMPATIBLE = 1e-3
 
@@ -56,7 +55,8 @@ class Pair:
 
     @property
     def resonant(self) -> bool:
-        return bool(self.fine.softness > RESONANT * self.coarse.softness)
+        before, after = self.coarse.softness, self.fine.softness
+        return after > RESONANT * before or before > RESONANT * after
 
     @property
     def doubt(self) -> str:
@@ -112,6 +112,7 @@ def pairs(
         level = coarse.level
         if not affordable(form, level, finer=True):
             break
+        accuracy.check_time(coarse.seconds * 2**geometry.dimension)
         pair = Pair(coarse, solve_patiently(levels, levels.finer(level), accuracy, windows, coarse))
         yield pair
         fine, scale = pair.fine, spreads(pair.fine)
@@ -129,13 +130,14 @@ def pairs(
             marked = None if form.system.periodic else _marked(_by_cell(pair, in_space, scale))
             mesh = fine.level.mesh if marked is None and level.degree == 2 else refine(geometry, mesh, marked)
         if mesh is level.mesh and times is level.times:
-            raise ClassicalFailure("the mesh or the time steps that limit the accuracy are pinned")
+            raise Exhausted("the mesh or the time steps that limit the accuracy are pinned")
         following = Level(mesh, level.degree, times)
         if not affordable(form, following, finer=True):
             break
+        accuracy.check_time(fine.seconds)
         same = mesh is fine.level.mesh and level.degree == 2 and np.array_equal(times, fine.level.times)  # type: ignore[arg-type]
         coarse = fine if same else solve_patiently(levels, following, accuracy, windows, fine)
-    raise ClassicalFailure("a finer mesh would not fit in memory")
+    raise Exhausted("a finer mesh would not fit in memory")
 
 
 def _marked(indicator: np.ndarray) -> np.ndarray | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -92,7 +93,7 @@ class Integral:
         found = []
         for (order, row, column), by_channel in trials.items():
             tests = tables[degrees[row]].transpose(0, 1, 3, 2)
-            local = sum(tests[:, channel] @ trial for channel, trial in by_channel.items())
+            local = functools.reduce(np.add, (tests[:, k] @ trial for k, trial in by_channel.items()))
             found.append(
                 (order, scattered(local, batch.entries(row), batch.entries(column), batch.space.size))
             )

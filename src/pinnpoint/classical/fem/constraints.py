@@ -57,7 +57,7 @@ class Constraints:
         self.gather = self.spread.T.tocsr()
 
     def lift(self, time: float | None, given: Fields | None) -> np.ndarray:
-        """The state, zero at the unknowns, that makes `given` + state continuous and right on the boundary."""
+        """The state, zero at the unknowns, with which `given` is continuous and right on the boundary."""
         system, size = self._system, self._space.size
         jumps = np.zeros(size)
         if given is not None and len(self._tied):

@@ -45,7 +45,7 @@ class Discrete:
         self.form, self.space = form, make_space(system.geometry, mesh, form.degrees(degree))
         space, order = self.space, 2 * degree
         fine = order + EXTRA_ORDER
-        self.batches = cell_batches(space, fine if correcting and space.dimension < 3 else order)
+        self.batches = cell_batches(space, fine if correcting else order)
         facet_rule = rule(space.dimension - 1, fine)
         self._terms = [Term(form.inside, batch) for batch in self.batches]
         self._terms += [

@@ -45,7 +45,7 @@ def basis(degree: int, places: np.ndarray) -> np.ndarray:
 def rule(dimension: int, order: int) -> tuple[np.ndarray, np.ndarray]:
     """Places (q, dimension + 1) and weights (q,), exact to at least this polynomial order.
 
-    Rules with a negative weight or a point on the boundary are passed over: data may be singular there.
+    Rules with a point on the boundary are passed over, since data may be singular there.
     """
     from skfem.quadrature import get_quadrature
 
@@ -54,9 +54,7 @@ def rule(dimension: int, order: int) -> tuple[np.ndarray, np.ndarray]:
     points, weights = get_quadrature(_element(dimension, 1).refdom, order)
     places = barycentric(points.T)
     # The mean of x^n over a simplex is n! / (n + dimension)!
-    exact = np.isclose(weights @ points[0] ** order, 1 / np.prod(order + np.arange(1.0, dimension + 1)))
-    return (
-        (places, weights)
-        if exact and weights.min() > 0 and places.min() > 1e-6
-        else rule(dimension, order + 1)
+    exact = np.isclose(
+        weights @ points[0] ** order, 1 / np.prod(order + np.arange(1.0, dimension + 1)), rtol=1e-9
     )
+    return (places, weights) if exact and places.min() > 1e-6 else rule(dimension, order + 1)

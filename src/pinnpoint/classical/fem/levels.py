@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
+import itertools
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ from pinnpoint.classical.fem.stepping import NODES, WEIGHTS, march
 from pinnpoint.geometry import Mesh, refine
 from pinnpoint.problem import System, Window
 
+# A field that varies by less than this share of its size is constant, but for the solver's rounding.
+CONSTANT = 1e-8
 FIRST_STEPS = 8
 # The first step is halved this many times, since data that disagree at the start make a sharp layer.
 START_HALVINGS = 3
@@ -67,7 +70,7 @@ def first_times(system: System, ends: Sequence[float], steps: int | None = None)
         if ends[0] < one < ends[-1] and np.abs(np.subtract(ends, one)).min() > least
     ]
     stops, runs = np.unique([*ends, *breaks]), [np.array(ends[:1])]
-    for begin, end in zip(stops, stops[1:], strict=False):
+    for begin, end in itertools.pairwise(stops):
         count = math.ceil((steps or FIRST_STEPS) * (end - begin) / (stops[-1] - stops[0]) - 1e-9)
         run = np.linspace(begin, end, count + 1)[1:]
         if steps is None and (begin == stops[0] or begin in system.breaks):
@@ -81,7 +84,7 @@ def graded(system: System, mesh: Mesh) -> Mesh:
     corners = [c.point for c in geometry.corners if c.angle > RE_ENTRANT] if geometry.dimension == 2 else []
     nodes = [np.linalg.norm(mesh.points - point, axis=1).argmin() for point in corners]
     for _ in range(CORNER_HALVINGS if nodes and not system.periodic else 0):
-        mesh = refine(geometry, mesh, np.isin(mesh.cells, nodes).any(axis=1))
+        mesh = refine(geometry, mesh, np.flatnonzero(np.isin(mesh.cells, nodes).any(axis=1)))
     return mesh
 
 
@@ -91,6 +94,7 @@ class Answer:
     discrete: Discrete
     fields: MeshFields
     equilibrium: Equilibrium | None  # without time
+    seconds: float
 
     @functools.cached_property
     def softness(self) -> float:
@@ -142,13 +146,6 @@ class Answer:
             theirs = (other.space.transfer(self.fields.space) @ theirs.T).T
         return states - theirs
 
-    def with_states(self, states: np.ndarray) -> Answer:
-        return dataclasses.replace(self, fields=dataclasses.replace(self.fields, states=states))
-
-
-# A field that varies by less than this share of its size is constant, but for the solver's rounding.
-CONSTANT = 1e-8
-
 
 class Levels:
     """Solves on any level, and keeps the latest meshes and factorisations for the next call."""
@@ -171,7 +168,7 @@ class Levels:
     def solve(
         self, level: Level, accuracy: Accuracy, windows: Sequence[Window] = (), guess: Answer | None = None
     ) -> Answer:
-        key, system = (level.mesh, level.degree), self.form.system
+        key, system, began = (level.mesh, level.degree), self.form.system, time.perf_counter()
         discrete = self._discretes.pop(key, None)
         while len(self._discretes) >= self.KEPT:
             del self._discretes[next(iter(self._discretes))]
@@ -186,4 +183,4 @@ class Levels:
         else:
             states = march(discrete, level.times, windows, accuracy)
         fields = MeshFields(system.fields, system.space, discrete.space, level.times, states)
-        return Answer(level, discrete, fields, found)
+        return Answer(level, discrete, fields, found, time.perf_counter() - began)

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnpoint.classical.fem.roles import Balance, Role, refuse
-from pinnpoint.notation import ONE, ZERO, Expr, field, normal, partial, substitute
+from pinnpoint.notation import ZERO, Expr, field, normal, partial, substitute
 from pinnpoint.notation.tree import add
-from pinnpoint.problem import Condition, Sites, System, condition_sites, evaluate
+from pinnpoint.problem import Condition, Equation, Sites, System, condition_sites, evaluate
 from pinnpoint.problem.fluxes import spatial_order
 
 PROBES = 8
@@ -116,7 +116,8 @@ def _side(
 
     # Incompressibility ties a normal derivative to tangential ones, so it helps to cancel the rest.
     kept: list[Expr] = []
-    for one in [*natural, *(balances[k].equation for k in multipliers)]:
+    candidates: list[Condition | Equation] = [*natural, *(balances[k].equation for k in multipliers)]
+    for one in candidates:
         if _independent(system, [scaled(residual) for residual in (*kept, one.residual)], sites):
             kept.append(one.residual)
         elif isinstance(one, Condition):
@@ -158,7 +159,7 @@ def _orthogonal(rows: list[list[Expr]]) -> list[list[Expr]]:
     done: list[list[Expr]] = []
     for row in rows:
         for other in done:
-            share = _dot(row[:-1], other[:-1]) * (ONE / _dot(other[:-1], other[:-1]))
+            share = _dot(row[:-1], other[:-1]) * _dot(other[:-1], other[:-1]) ** -1
             row = [a - share * b for a, b in zip(row, other, strict=True)]
         done.append(row)
     return done

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pinnpoint.classical.fem.adaptive import Pair, affordable, pairs, solve_patiently
 from pinnpoint.classical.fem.form import WeakForm, weak_form
 from pinnpoint.classical.fem.levels import Answer, Level, Levels, first_times, graded
-from pinnpoint.classical.fem.steady import Accuracy
+from pinnpoint.classical.fem.steady import Accuracy, Exhausted
 from pinnpoint.classical.results import ClassicalSolution
 from pinnpoint.errors import ClassicalFailure
 from pinnpoint.problem import System
@@ -50,7 +50,7 @@ def refine_until(
     fixed_mesh: bool = False,
     fixed_steps: bool = False,
 ) -> Refinement:
-    """Raises ClassicalFailure if not even the first level can be solved."""
+    """Raises ClassicalFailure if the equations cannot be solved."""
     if not affordable(levels.form, level):
         raise ClassicalFailure(f"{level.describe()} would not fit in memory")
     first, pair = solve_patiently(levels, level, Accuracy()), None
@@ -59,7 +59,7 @@ def refine_until(
         for pair in pairs(levels, first, Answer.spreads, accuracy, (), fixed_mesh, fixed_steps):
             if not pair.resonant and (pair.doubt or enough(pair)):
                 break
-    except ClassicalFailure as failure:
+    except Exhausted as failure:
         return Refinement(first, pair, str(failure))
     return Refinement(first, pair, "")
 

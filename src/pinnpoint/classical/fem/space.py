@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,7 +71,7 @@ class Space:
     def parts(self) -> list[slice]:
         """Where each field lies in a state."""
         ends = np.cumsum([0, *(len(self.layouts[degree].node) for degree in self.degrees)]).tolist()
-        return [slice(start, end) for start, end in zip(ends, ends[1:], strict=False)]
+        return [slice(start, end) for start, end in itertools.pairwise(ends)]
 
     @property
     def size(self) -> int:

@@ -25,8 +25,8 @@ LEVELS = (0.0, 1.0, 300.0)
 POWER_STEPS = 3
 
 
-class OutOfTime(ClassicalFailure):
-    """The deadline passed during a solve."""
+class Exhausted(ClassicalFailure):
+    """Time, memory or the user's settings allow no more. Nothing is wrong with the equations."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class Accuracy:
     spreads: np.ndarray | None = None  # of the fields, when the state is a small correction to them
     deadline: float = math.inf
 
-    def check_time(self) -> None:
-        if time.perf_counter() > self.deadline:
-            raise OutOfTime("the time ran out during a finite-element solve")
+    def check_time(self, needed: float = 0.0) -> None:
+        if time.perf_counter() + needed > self.deadline:
+            raise Exhausted("there was no time for a finer finite-element solve")
 
     def size(self, discrete: Discrete, factor: Factor, unknowns: np.ndarray) -> float:
         """A norm of the free values that does not depend on units."""
@@ -74,7 +74,7 @@ def solve_steady(
             found = _newton(discrete, instant, discrete.unknowns(start), accuracy)
             # The penalty was sized for the start's speeds, so it is sized once more for the answer's.
             return found if given is not None else _newton(discrete, instant, found.unknowns, accuracy)
-        except OutOfTime:
+        except Exhausted:
             raise
         except ClassicalFailure as failure:
             failures.append(failure)

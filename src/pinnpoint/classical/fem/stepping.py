@@ -6,6 +6,7 @@ It is of fifth order, damps what a step cannot resolve, and needs no start for a
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 
 from pinnpoint.classical.fem.discrete import Discrete, Instant
 from pinnpoint.classical.fem.linear import Factor
-from pinnpoint.classical.fem.steady import Accuracy, OutOfTime, finite
+from pinnpoint.classical.fem.steady import Accuracy, Exhausted, finite
 from pinnpoint.errors import ClassicalFailure
 from pinnpoint.notation import TIME, Expr, field
 from pinnpoint.problem import Fields, Window
@@ -89,7 +90,7 @@ def march(discrete: Discrete, times: np.ndarray, windows: Sequence[Window], accu
     start = np.zeros((max(form.time_order, 1), space.size))
     result = np.empty((len(times) - 1, len(NODES), space.size))
     stepper, held = _Stepper(discrete, accuracy), None
-    for index, (begin, end) in enumerate(zip(times, times[1:], strict=False)):
+    for index, (begin, end) in enumerate(itertools.pairwise(times)):
         holder = sum(window.end <= (begin + end) / 2 for window in windows)
         given = windows[holder].fields if windows else None
         if holder != held:
@@ -145,7 +146,7 @@ class _Stepper:
             try:
                 with np.errstate(all="ignore"):
                     change, factor = self._correction(instants, states, unknowns, length)
-            except OutOfTime:
+            except Exhausted:
                 raise
             except ClassicalFailure as failure:
                 raise (failure if form.linear else StepFailure(str(failure))) from None
