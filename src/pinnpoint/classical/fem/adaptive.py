@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,10 +27,12 @@ BULK = 0.85
 MOSTLY = 0.4
 # Space or time is left alone while it causes less than this share of what the other does.
 MINOR = 0.3
-MAX_ROUNDS = 40
+# Each refinement is taken to leave at least half the error, as at a crack, or as much as the last one did.
+CONTRACTION = (0.5, 0.95)
+MAX_ROUNDS = 60
 MAX_STEP_HALVINGS = 6
 # The unknowns that fit in about 3 GB and a minute, by dimension; and with a pressure, solved directly.
-MAX_UNKNOWNS = {1: 200_000, 2: 700_000, 3: 600_000}
+MAX_UNKNOWNS = {1: 200_000, 2: 700_000, 3: 500_000}
 MAX_MIXED_UNKNOWNS = {1: 200_000, 2: 250_000, 3: 60_000}
 # Unknowns times steps: each takes 32 bytes, and comparing levels takes a few copies.
 MAX_HISTORY = 15_000_000
@@ -43,15 +46,27 @@ INCOMPATIBLE = 1e-3
 class Pair:
     coarse: Answer
     fine: Answer
+    earlier: float = math.inf  # the distance of the pair before
+    scale: np.ndarray | None = None  # what each field's error is divided by, if not its own spread
+
+    @functools.cached_property
+    def spreads(self) -> np.ndarray:
+        return self.fine.spreads() if self.scale is None else self.scale
 
     @functools.cached_property
     def difference(self) -> np.ndarray:
         return self.fine.difference(self.coarse.fields)
 
     @functools.cached_property
-    def gap(self) -> np.ndarray:
-        """(fields,): the RMS difference."""
-        return self.fine.rms(self.difference)
+    def distance(self) -> float:
+        """The RMS difference over the spread, for the worst field."""
+        return float((self.fine.rms(self.difference) / self.spreads).max())
+
+    @property
+    def remainder(self) -> float:
+        """A bound on the fine level's own error: the sum of the distances still to come."""
+        rate = float(np.clip(self.distance / self.earlier if self.earlier else 0, *CONTRACTION))
+        return self.distance * rate / (1 - rate)
 
     @property
     def resonant(self) -> bool:
@@ -100,22 +115,22 @@ def solve_patiently(
 def pairs(
     levels: Levels,
     coarse: Answer,
-    spreads: Callable[[Answer], np.ndarray],
     accuracy: Accuracy,
     windows: Sequence[Window] = (),
     fixed_mesh: bool = False,
     fixed_steps: bool = False,
 ) -> Iterator[Pair]:
     """Ever finer pairs, until the caller has seen enough. Raises ClassicalFailure when there are no more."""
-    form, geometry = levels.form, levels.form.system.geometry
+    form, geometry, earlier = levels.form, levels.form.system.geometry, math.inf
     for _ in range(MAX_ROUNDS):
         level = coarse.level
         if not affordable(form, level, finer=True):
             break
         accuracy.check_time(coarse.seconds * 2**geometry.dimension)
-        pair = Pair(coarse, solve_patiently(levels, levels.finer(level), accuracy, windows, coarse))
+        fine = solve_patiently(levels, levels.finer(level), accuracy, windows, coarse)
+        pair = Pair(coarse, fine, earlier, accuracy.spreads)
         yield pair
-        fine, scale = pair.fine, spreads(pair.fine)
+        scale, earlier = pair.spreads, pair.distance
         mesh, times, in_space = level.mesh, level.times, pair.difference
         if times is not None:
             between = levels.solve(dataclasses.replace(level, times=fine.level.times), accuracy, windows)

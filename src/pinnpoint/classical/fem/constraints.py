@@ -16,12 +16,10 @@ from pinnpoint.classical.fem.batches import Batch, Rule, batch_at, side_batch, t
 from pinnpoint.classical.fem.elements import local_nodes, rule
 from pinnpoint.classical.fem.form import WeakForm
 from pinnpoint.classical.fem.roles import refuse
-from pinnpoint.classical.fem.space import Space
+from pinnpoint.classical.fem.space import NUDGE, Space
 from pinnpoint.notation import Expr, field
 from pinnpoint.problem import Fields, Sites, System, evaluate
 
-# Data are read this share of a facet inside its nodes: at a corner itself they may be 0/0.
-NUDGE = 1e-11
 # Nodes of opposite periodic faces match when they are this share of the domain apart.
 SAME_NODE = 1e-9
 
@@ -61,7 +59,9 @@ class Constraints:
         system, size = self._system, self._space.size
         jumps = np.zeros(size)
         if given is not None and len(self._tied):
-            jumps[self._tied] = self._read_ties(time, given)
+            sites = timed(self._space.sites(system.geometry, self._tied), time)
+            values = evaluate(system, [field(name) for name in system.fields], sites, given)
+            jumps[self._tied] = values[self._space.row_of[self._tied], np.arange(len(sites))]
             jumps = jumps[self._leader] - jumps
         targets = [np.zeros(0)]
         for trace in self._traces:
@@ -70,25 +70,6 @@ class Constraints:
             targets.append(trace.fit(np.concatenate(misfit)))
         totals = np.bincount(self._leader[self._given], np.concatenate(targets) - jumps[self._given], size)
         return jumps + (totals / np.maximum(self._givers, 1))[self._leader]
-
-    def _read_ties(self, time: float | None, given: Fields) -> np.ndarray:
-        space, system = self._space, self._system
-        values = np.empty(len(self._tied))
-        for row in np.unique(space.row_of[self._tied]).tolist():
-            mine = space.row_of[self._tied] == row
-            entries = self._tied[mine]
-            values[mine] = read_nodes(system, space, entries, field(system.fields[row]), time, given)
-        return values
-
-
-def read_nodes(
-    system: System, space: Space, entries: np.ndarray, root: Expr, time: float | None, given: Fields | None
-) -> np.ndarray:
-    """An expression at the nodes of some entries, each read just inside its own piece."""
-    piece = space.piece_of[entries]
-    points = space.nodes[space.node_of[entries]]
-    inward = np.array([one.point for one in system.geometry.pieces])[piece] - points
-    return evaluate(system, [root], timed(Sites(points + NUDGE * inward, piece), time), given)[0]
 
 
 def _leaders(form: WeakForm, space: Space) -> np.ndarray:

@@ -56,9 +56,9 @@ class FemEstimator:
             return self._summary(answer, checked, math.inf, "")
         uncertainty, doubt = math.inf, ""
         try:
-            for pair in pairs(levels, answer, lambda _: spreads, accuracy, windows):
+            for pair in pairs(levels, answer, accuracy, windows):
                 answer, doubt = pair.fine, pair.doubt
-                error, gap = (answer.rms(answer.samples[2]) / spreads).max(), (pair.gap / spreads).max()
+                error, gap = (answer.rms(answer.samples[2]) / spreads).max(), pair.remainder
                 uncertainty = float(gap / error) if error > 0 else 0.0
                 if gap <= AGREEMENT * max(error, NEGLIGIBLE * tol) and not pair.resonant:
                     self._level = pair.coarse.level

@@ -6,16 +6,18 @@ import functools
 import itertools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pinnpoint.classical.fem.discrete import Discrete
 from pinnpoint.classical.fem.fields import MeshFields
 from pinnpoint.classical.fem.form import WeakForm
+from pinnpoint.classical.fem.space import Space
 from pinnpoint.classical.fem.steady import Accuracy, Equilibrium, imbalance, softness, solve_steady
-from pinnpoint.classical.fem.stepping import NODES, WEIGHTS, march
+from pinnpoint.classical.fem.stepping import STAGES, WEIGHTS, march
 from pinnpoint.geometry import Mesh, refine
 from pinnpoint.problem import System, Window
 
@@ -112,7 +114,7 @@ class Answer:
             return np.zeros(1), np.ones(1), states[0]
         lengths = np.diff(times)[:, None]
         return (
-            (times[:-1, None] + lengths * np.minimum(NODES[1:], 1 - 1e-9)).ravel(),
+            (times[:-1, None] + lengths * STAGES).ravel(),
             (lengths * WEIGHTS).ravel() / lengths.sum(),
             states[:, 1:].reshape(-1, states.shape[-1]),
         )
@@ -121,12 +123,15 @@ class Answer:
         """(fields,): over space and time, of states at the times of `samples`."""
         return np.sqrt(self.samples[1] @ self.discrete.squares(states))
 
+    @functools.cached_property
+    def means(self) -> np.ndarray:
+        space, (_, weights, states) = self.discrete.space, self.samples
+        return np.bincount(space.row_of, self.discrete.mass @ (weights @ states))
+
     def spreads(self) -> np.ndarray:
         """(fields,): the standard deviation; for a field that is constant, its own size."""
-        space, (_, weights, states) = self.discrete.space, self.samples
-        volumes = self.discrete.mass @ np.ones(space.size)
-        means = np.bincount(space.row_of, volumes * (weights @ states))
-        deviation, size = self.rms(states - means[space.row_of]), np.abs(means)
+        deviation = self.rms(self.samples[2] - self.means[self.discrete.space.row_of])
+        size = np.abs(self.means)
         spreads = np.where(deviation > CONSTANT * size, deviation, size)
         if self.equilibrium is not None and self.discrete.free:
             # A field that is zero but for rounding is measured against what the other fields imply.
@@ -138,12 +143,16 @@ class Answer:
             spreads = np.where(spreads > CONSTANT * implied, spreads, implied)
         return np.where(spreads > 0, spreads, 1.0)
 
+    @functools.cached_property
+    def _transfer(self) -> Callable[[Space], Any]:
+        return functools.cache(functools.partial(Space.transfer, other=self.fields.space))
+
     def difference(self, other: MeshFields) -> np.ndarray:
         """These states less those of other fields, at the times of `samples`."""
         times, _, states = self.samples
         theirs = other.states_at(times)
         if other.space is not self.fields.space:
-            theirs = (other.space.transfer(self.fields.space) @ theirs.T).T
+            theirs = (self._transfer(other.space) @ theirs.T).T
         return states - theirs
 
 

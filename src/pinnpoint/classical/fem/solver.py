@@ -25,10 +25,6 @@ class Refinement:
     shortfall: str  # why it stopped before it was accurate enough; empty if it did not
 
 
-def relative_gap(pair: Pair) -> float:
-    return float((pair.gap / pair.fine.spreads()).max())
-
-
 def first_level(
     form: WeakForm, size: float | None = None, steps: int | None = None, grade: bool = True
 ) -> Level:
@@ -56,7 +52,7 @@ def refine_until(
     first, pair = solve_patiently(levels, level, Accuracy()), None
     accuracy = Accuracy(deadline=deadline)
     try:
-        for pair in pairs(levels, first, Answer.spreads, accuracy, (), fixed_mesh, fixed_steps):
+        for pair in pairs(levels, first, accuracy, (), fixed_mesh, fixed_steps):
             if not pair.resonant and (pair.doubt or enough(pair)):
                 break
     except Exhausted as failure:
@@ -67,16 +63,14 @@ def refine_until(
 def solve_on_mesh(system: System, tol: float, deadline: float = math.inf) -> ClassicalSolution:
     """The finer of the first two levels that agree within `tol`, or of the last two that could be solved.
 
-    Its `error` is their difference, which bounds its own if refinement at least halves the error.
+    Its `error` is their difference, or more where refinement has not been halving that.
     Raises ProblemError if the system has no weak form, and ClassicalFailure if it cannot be solved.
     """
     form = weak_form(system)
     levels = Levels(form, correcting=False)
-    found = refine_until(levels, first_level(form), lambda pair: relative_gap(pair) <= tol, deadline)
+    found = refine_until(levels, first_level(form), lambda pair: pair.remainder <= tol, deadline)
     if found.pair is None:
         return ClassicalSolution(found.first.fields, math.inf, found.first.level.describe())
     if found.pair.doubt:
         raise ClassicalFailure(found.pair.doubt)
-    return ClassicalSolution(
-        found.pair.fine.fields, relative_gap(found.pair), found.pair.fine.level.describe()
-    )
+    return ClassicalSolution(found.pair.fine.fields, found.pair.remainder, found.pair.fine.level.describe())

@@ -17,9 +17,12 @@ from scipy import sparse
 from pinnpoint.classical.fem.elements import barycentric, basis, local_edges, local_nodes
 from pinnpoint.geometry import Geometry, Locator, Mesh, joint_facets
 from pinnpoint.geometry.simplices import cell_facets, find_rows
+from pinnpoint.problem import Sites
 
 # A node that moves by less than this share of the domain lies on a flat face.
 FLAT = 1e-12
+# Data and networks are read this share of the way inward from a node: at a corner itself they may be 0/0.
+NUDGE = 1e-11
 # A bent cell keeps at least this share of its straight Jacobian at every node, or is left straight.
 LEAST_JACOBIAN = 0.1
 # Newton's method inverts a mildly bent cell's map to rounding in this many steps.
@@ -89,6 +92,12 @@ class Space:
     @functools.cached_property
     def piece_of(self) -> np.ndarray:
         return np.concatenate([self.layouts[degree].piece for degree in self.degrees])
+
+    def sites(self, geometry: Geometry, entries: np.ndarray) -> Sites:
+        """The nodes of some entries of a state, each nudged toward the middle of its own piece."""
+        piece, points = self.piece_of[entries], self.nodes[self.node_of[entries]]
+        middles = np.array([one.point for one in geometry.pieces])[piece]
+        return Sites(points + NUDGE * (middles - points), piece)
 
     @functools.cached_property
     def facet_cells(self) -> np.ndarray:

@@ -25,8 +25,8 @@ WEIGHTS = np.array([(16 - np.sqrt(6)) / 36, (16 + np.sqrt(6)) / 36, 1 / 9])
 MAX_ITERATIONS = 25
 # Iterations that shrink the correction by less than this get a new matrix.
 SLOW = 0.3
-# The last stage is read this share of a step early, so that it stays on its own side of a jump in time.
-EARLY = 1e-9
+# The last stage is read a little early, so that it stays on its own side of a jump in time.
+STAGES = np.minimum(NODES[1:], 1 - 1e-9)
 # Factors are kept for this many lengths of step.
 KEPT_STEPS = 8
 
@@ -38,8 +38,8 @@ def lagrange(shares: np.ndarray, order: int = 0, nodes: np.ndarray = NODES) -> n
     return polynomials.polyval(shares, coefficients).T
 
 
-_SLOPES = lagrange(NODES[1:], 1)[:, 1:]
-_EIGENVALUES, _MODES = np.linalg.eig(_SLOPES)
+SLOPES = lagrange(NODES[1:], 1)[:, 1:]  # from the stages' values, less the start's, to their rates
+_EIGENVALUES, _MODES = np.linalg.eig(SLOPES)
 _REAL, _COMPLEX = np.abs(_EIGENVALUES.imag).argmin(), _EIGENVALUES.imag.argmax()
 _SPLIT = np.linalg.inv(_MODES)
 _BACKWARD = lagrange(np.zeros(1), nodes=NODES[1:])[0]
@@ -120,7 +120,7 @@ def stage_states(order: int, start: np.ndarray, values: np.ndarray, length: floa
     """(order + 1, 3, size): the states at the stages, and their derivatives in time."""
     states = [values]
     for level in range(order):
-        states.append(_SLOPES @ (states[-1] - start[level]) / length)
+        states.append(SLOPES @ (states[-1] - start[level]) / length)
     return np.array(states)
 
 
@@ -133,7 +133,7 @@ class _Stepper:
 
     def step(self, start: np.ndarray, begin: float, length: float, given: Fields | None) -> np.ndarray:
         discrete, accuracy, form = self._discrete, self._accuracy, self._discrete.form
-        instants = [discrete.at(begin + length * min(share, 1 - EARLY), given) for share in NODES[1:]]
+        instants = [discrete.at(begin + length * share, given) for share in STAGES]
         unknowns, last = np.tile(discrete.unknowns(start[0]), (len(instants), 1)), np.inf
 
         def states_of(unknowns: np.ndarray) -> np.ndarray:
