@@ -1,0 +1,24 @@
+"""Physics-informed neural networks that are fast, and that check their own answers."""
+
+from pinnpoint.errors import (
+    ClassicalFailure,
+    DomainViolation,
+    GeometryError,
+    ModelFileError,
+    NonSmoothActivation,
+    NotConverged,
+    PinnpointError,
+    ProblemError,
+    ShapeMismatch,
+    TableError,
+)
+from pinnpoint.problem import Problem, Settings
+from pinnpoint.solution import Record, Report, Solution, load
+from pinnpoint.training import solve
+
+__version__ = "0.1.0"
+__all__ = [
+    "ClassicalFailure", "DomainViolation", "GeometryError", "ModelFileError", "NonSmoothActivation",
+    "NotConverged", "PinnpointError", "Problem", "ProblemError", "Record", "Report", "Settings",
+    "ShapeMismatch", "Solution", "TableError", "load", "solve",
+]  # fmt: skip

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,6 +28,10 @@ class Ansatz:
     lifts: tuple[Expr, ...]
     multipliers: tuple[Expr, ...]
     network: Network
+    # What training needs in order to go on from a saved model:
+    spreads: tuple[float, ...] = ()  # the size of each field's variation, as built into its multiplier
+    exact: tuple[str, ...] = ()  # the conditions that hold for any weights
+    nearness: Expr = ONE  # the distance to the nearest singular place, from 0 there to 1 far away
 
     @property
     def pieces(self) -> int:
@@ -42,7 +46,9 @@ class Ansatz:
         """Everything about these slots at these points that does not depend on the weights."""
         layout = _layout(self.features, self.fields, self.lifts, self.multipliers, tuple(wanted))
         columns = np.ascontiguousarray(points.T)
-        values = layout.code({PIECE: piece, **dict(zip(map(coordinate, self.coordinates), columns, strict=True))})
+        values = layout.code(
+            {PIECE: piece, **dict(zip(map(coordinate, self.coordinates), columns, strict=True))}
+        )
         inputs = np.zeros((len(layout.plan), len(self.features) + 1, len(points)))
         for place, value in zip(layout.inputs, values, strict=False):
             inputs[place] = value
@@ -119,7 +125,9 @@ class Probe:
     def signal(self, on_slots: np.ndarray) -> np.ndarray:
         """A signal (slots, n) on the slots as one on the network's outputs, for the `Trace`."""
         layout, count = self.layout, on_slots.shape[1]
-        signal = (layout.to_outputs @ (self.factors * on_slots[layout.slot])).reshape(len(layout.plan), -1, count)
+        signal = (layout.to_outputs @ (self.factors * on_slots[layout.slot])).reshape(
+            len(layout.plan), -1, count
+        )
         if self.heads is not None:
             signal = (signal[:, :, None] * self.heads).reshape(len(layout.plan), -1, count)
         return signal
@@ -137,5 +145,26 @@ class Model:
         with np.errstate(all="ignore"):
             for start in range(0, len(points) if wanted else 0, size):
                 rows = slice(start, start + size)
-                values[:, rows] = self.ansatz.probe(wanted, points[rows], piece[rows]).run(self.weights, False)[0]
+                values[:, rows] = self.ansatz.probe(wanted, points[rows], piece[rows]).run(
+                    self.weights, False
+                )[0]
         return list(values)
+
+    def with_network(
+        self, network: Network, rng: np.random.Generator, features: Sequence[Expr] = ()
+    ) -> Model:
+        """The same fields, from a wider network or one with these further features."""
+        ansatz = replace(self.ansatz, network=network, features=(*self.ansatz.features, *features))
+        first = self.ansatz.network.layers(self.weights)[0][:, :-1]
+        pace = np.concatenate([np.sqrt(first.shape[1] * np.mean(first**2, axis=0)), np.ones(len(features))])
+        return Model(ansatz, self.ansatz.network.grown(self.weights, network, network.initial(rng, pace)))
+
+    def with_spreads(self, spreads: np.ndarray) -> Model:
+        """The same fields, with the network's outputs measured in other units."""
+        ansatz, weights = self.ansatz, self.weights.copy()
+        ratios = spreads / np.array(ansatz.spreads)
+        ansatz.network.layers(weights)[-1][:] /= np.repeat(ratios, ansatz.pieces)[:, None]
+        multipliers = tuple(
+            multiplier * ratio for multiplier, ratio in zip(ansatz.multipliers, ratios, strict=True)
+        )
+        return Model(replace(ansatz, multipliers=multipliers, spreads=tuple(spreads.tolist())), weights)

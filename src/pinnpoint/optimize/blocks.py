@@ -87,7 +87,9 @@ class Evaluation:
         """J' W r, with J from here and r from `other`. For `other` = self, half the loss's gradient."""
         total = np.zeros_like(self.weights)
         with np.errstate(all="ignore"):
-            for part, theirs, scale in zip(self.parts, other.parts, self.objective.block_weights, strict=True):
+            for part, theirs, scale in zip(
+                self.parts, other.parts, self.objective.block_weights, strict=True
+            ):
                 total += part.pull_back(scale[:, None] * theirs.measured)
         return total
 

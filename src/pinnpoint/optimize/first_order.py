@@ -35,7 +35,9 @@ class Adam:
         self.square = 0.999 * self.square + 0.001 * gradient**2
         size = np.sqrt(self.square / (1 - 0.999**self.count)) + 1e-12
         step = -self.rate / (1 - 0.9**self.count) * self.mean / size
-        for _ in range(10):  # a step out of the equations' own domain, into a square root of a negative, is shortened
+        for _ in range(
+            10
+        ):  # a step out of the equations' own domain, into a square root of a negative, is shortened
             there = here.objective.at(here.weights + step)
             if np.isfinite(there.loss):
                 break
@@ -91,7 +93,9 @@ class LBFGS:
         return -inner - second @ steps
 
 
-def _line_search(here: Evaluation, gradient: np.ndarray, direction: np.ndarray) -> tuple[Evaluation, np.ndarray] | None:
+def _line_search(
+    here: Evaluation, gradient: np.ndarray, direction: np.ndarray
+) -> tuple[Evaluation, np.ndarray] | None:
     """A point that meets the weak Wolfe conditions, or else the last that lowered the loss enough."""
     slope = gradient @ direction
     low, high, length, found = 0.0, np.inf, 1.0, None
@@ -110,7 +114,10 @@ def _line_search(here: Evaluation, gradient: np.ndarray, direction: np.ndarray) 
 
 
 def rebalanced(
-    here: Evaluation, term_weights: Mapping[str, float], equations: Collection[str], fixed: Collection[str] = ()
+    here: Evaluation,
+    term_weights: Mapping[str, float],
+    equations: Collection[str],
+    fixed: Collection[str] = (),
 ) -> dict[str, float]:
     """w <- (1 - a) w + a max|grad L_residual| / mean|grad L_term|, for each term that is not fixed."""
     gradients = here.term_gradients()

@@ -17,8 +17,8 @@ LEAST_DAMPING = E("DMIN", 1e-15)  # below this, rounding in the Gram matrix outw
 MOST_DAMPING = 1e6
 FALL, RISE = E("FALL", 3), E("RISE", 3)
 # A correction costs a pass forward and one back, about a tenth of a new Gram matrix.
-MOST_CORRECTIONS = int(E("MC", 4))
-WORTHWHILE = E("WW", 0.1)
+MOST_CORRECTIONS = int(E("MC", 8))
+WORTHWHILE = E("WW", 0.03)
 
 Correct = Callable[[np.ndarray, Evaluation], np.ndarray]  # (a step, the evaluation after it) -> a better step
 
@@ -92,7 +92,9 @@ def _primal(here: Evaluation, machine: Machine) -> Callable[[float], Correct | N
             return None
 
         def correct(step: np.ndarray, there: Evaluation) -> np.ndarray:
-            return step - solve((gradient if there is here else here.pull_back(there)) + damping * size * step)
+            return step - solve(
+                (gradient if there is here else here.pull_back(there)) + damping * size * step
+            )
 
         return correct
 
@@ -112,7 +114,10 @@ def _dual(here: Evaluation, machine: Machine) -> Callable[[float], Correct | Non
             return None
 
         def correct(step: np.ndarray, there: Evaluation) -> np.ndarray:
-            rows = [(scale[:, None] * part.residual).ravel() for part, scale in zip(there.parts, scales, strict=True)]
+            rows = [
+                (scale[:, None] * part.residual).ravel()
+                for part, scale in zip(there.parts, scales, strict=True)
+            ]
             return jacobian @ solve(step @ jacobian - np.concatenate(rows))
 
         return correct

@@ -37,7 +37,9 @@ class Machine:
 
         result = None
         for start in range(0, len(items), 4 * self.threads):  # in rounds, to bound the memory held
-            for part in (self.pool.map if self.pool else map)(quietly, items[start : start + 4 * self.threads]):
+            for part in (self.pool.map if self.pool else map)(
+                quietly, items[start : start + 4 * self.threads]
+            ):
                 with np.errstate(all="ignore"):
                     result = part if result is None else np.add(result, part, out=result)
         assert result is not None

@@ -97,6 +97,9 @@ def standardise(spec: Spec, declared: Declarations) -> Standard:
         else:
             name, response = deltas.response(system, spike)
             offsets[name] = add(offsets.get(name, ZERO), response)
+            if TIME not in spike.position:
+                point = tuple(spike.position[axis] for axis in system.space)
+                system = dataclasses.replace(system, sources=(*system.sources, point))
     if len(geometry.pieces) > 1:
         system = dataclasses.replace(system, joints=derive_joints(system, loads))
     system = _mapped(validated(system), lambda expr: deltas.shifted(expr, offsets))

@@ -85,6 +85,7 @@ class System:
     periodic: tuple[str, ...] = ()
     joints: tuple[Joint, ...] = ()
     breaks: tuple[float, ...] = ()  # times inside the span at which a coefficient or a source jumps
+    sources: tuple[tuple[float, ...], ...] = ()  # where point sources were taken out
 
     @property
     def coordinates(self) -> tuple[str, ...]:

@@ -50,7 +50,9 @@ class _Residual(Linearised):
 def chunks(ansatz: Ansatz, roots: Sequence[Expr], count: int, least: int = 1) -> list[slice]:
     """Equal slices of `count` points, each small enough to stay in cache and to hold its Jacobian."""
     nodes = TRAINING_NODES if find(roots, "at") else 1
-    size = min(ansatz.chunk(find(roots, "field")), _JACOBIAN_VALUES // (ansatz.network.size * max(nodes, len(roots))))
+    size = min(
+        ansatz.chunk(find(roots, "field")), _JACOBIAN_VALUES // (ansatz.network.size * max(nodes, len(roots)))
+    )
     parts = math.ceil(count / max(size, 32))
     if count >= 128 * least:
         parts = least * math.ceil(parts / least)

@@ -141,7 +141,9 @@ class Read:
         for (root, index), slope in self._slopes:
             if signal[root] is not None:
                 on_inputs[index] += signal[root] * slope
-        for integral, (values, traces), outer in zip(reading.integrals, self._inner, on_inputs[own:], strict=True):
+        for integral, (values, traces), outer in zip(
+            reading.integrals, self._inner, on_inputs[own:], strict=True
+        ):
             for (_, index), slope in integral.formula.slopes(values):
                 on_nodes = np.where(integral.weights == 0, 0.0, outer[:, None] * integral.weights * slope)
                 if index < own:
@@ -151,7 +153,9 @@ class Read:
                     yield traces[index - own], remote.probe.signal((on_nodes * remote.live).reshape(1, -1))
         yield self.trace, reading.probe.signal(on_inputs[:own])
 
-    def _summed(self, signal: Sequence[np.ndarray | None], back: Callable[[Trace, np.ndarray], np.ndarray]) -> Any:
+    def _summed(
+        self, signal: Sequence[np.ndarray | None], back: Callable[[Trace, np.ndarray], np.ndarray]
+    ) -> Any:
         return functools.reduce(np.add, (back(*pair) for pair in self._signals(signal)))
 
     def gradient(self, signal: np.ndarray) -> np.ndarray:

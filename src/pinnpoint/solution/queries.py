@@ -1,0 +1,92 @@
+"""The points of a query: their shapes, and the guard on the domain."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pinnpoint.errors import DomainViolation, ProblemError, ShapeMismatch, suggest
+from pinnpoint.geometry.box import rounding
+from pinnpoint.problem import Problem, Sites
+from pinnpoint.problem.evaluation import describe_point
+
+
+class OutsidePoint(DomainViolation):
+    """Carries the position of the first point outside, for callers that can name its line."""
+
+    index: int = 0
+
+
+def _numbers(name: str, value: Any) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "iufO":
+            return (
+                np.ma.filled(value.astype(float), np.nan)
+                if np.ma.isMaskedArray(value)
+                else array.astype(float)
+            )
+    except (TypeError, ValueError):
+        pass
+    raise ShapeMismatch(f"{name} must be a real number, or a regular array of real numbers.")
+
+
+def query_points(
+    names: Sequence[str], points: Any, named: Mapping[str, Any]
+) -> tuple[np.ndarray, tuple[int, ...]]:
+    """The points as (n, coordinates), and the shape that the results take."""
+    listed = ", ".join(names)
+    if points is not None and not hasattr(points, "keys"):
+        array = _numbers("points", points)
+        if named or array.shape[-1:] != (len(names),):
+            raise ShapeMismatch(
+                f"an array of points needs a last axis of {len(names)} ({listed}) and no other coordinates, "
+                f"but its shape is {array.shape}. Or pass each by name, as in {names[0]}=..."
+            )
+        return array.reshape(-1, len(names)), array.shape[:-1]
+    if unknown := [name for name in named if name not in names]:
+        raise ShapeMismatch(
+            f'"{unknown[0]}" is not a coordinate. They are {listed}.{suggest(unknown[0], names)}'
+        )
+    given = {**{name: points[name] for name in names if points is not None and name in points}, **named}
+    if missing := [name for name in names if name not in given]:
+        raise ShapeMismatch(f"no values for {', '.join(missing)}. This solution needs {listed}.")
+    arrays = [_numbers(name, given[name]) for name in names]
+    try:
+        shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    except ValueError:
+        shapes = ", ".join(f"{name} is {array.shape}" for name, array in zip(names, arrays, strict=True))
+        raise ShapeMismatch(
+            f"the shapes do not broadcast together: {shapes}. For a grid, pass {names[0]}[:, None]."
+        ) from None
+    return np.column_stack([np.broadcast_to(array, shape).ravel() for array in arrays]), shape
+
+
+def locate(problem: Problem, points: np.ndarray, outside: str) -> tuple[Sites, np.ndarray]:
+    """The sites of the points that are inside, in the standard form's time, and which points those are."""
+    if outside not in ("raise", "nan"):
+        raise ProblemError(f'outside must be "raise" or "nan", not {outside!r}.')
+    system = problem.system
+    (low, high), slack = system.bounds, rounding(system.bounds)
+    in_range = (points >= low - slack) & (points <= high + slack)
+    piece = np.full(len(points), -1)
+    rows = in_range.all(axis=1)
+    piece[rows] = system.geometry.locate(points[rows, : len(system.space)])
+    inside = piece >= 0
+    if outside == "raise" and not inside.all():
+        first = int(np.argmin(inside))
+        axis = int(np.argmin(in_range[first]))
+        why = (
+            "it is not in the shape"
+            if rows[first]
+            else f"{system.coordinates[axis]} is {low[axis]:g} to {high[axis]:g}"
+        )
+        others = f" ({(~inside).sum():,} of {len(points):,} points are outside)" if len(points) > 1 else ""
+        error = OutsidePoint(
+            f"{describe_point(system.coordinates, points[first])} is outside the domain: {why}{others}."
+        )
+        error.index = first
+        raise error
+    return Sites(problem.standard.clock(np.clip(points[inside], low, high)), piece[inside]), inside

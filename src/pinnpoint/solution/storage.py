@@ -1,0 +1,189 @@
+"""The model file: a zip archive of one JSON document and plain NumPy arrays. docs/model-file.md has the format."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from pinnpoint.errors import ModelFileError, ProblemError
+from pinnpoint.networks import Ansatz, Model, Network
+from pinnpoint.networks.activations import ACTIVATIONS
+from pinnpoint.notation.printing import from_rows, to_rows
+from pinnpoint.problem import Fields, Problem, Settings, Window
+from pinnpoint.problem.problem import Functions
+from pinnpoint.solution.report import Report
+from pinnpoint.tables import write_atomically
+
+FORMAT, VERSION = "pinnpoint model", 1
+LARGEST_CONTENT = 4 << 30
+Arrays = dict[str, np.ndarray]
+
+
+def write(
+    path: Path,
+    problem: Problem,
+    windows: tuple[Window, ...],
+    report: Report,
+    settings: Settings,
+    error_points: np.ndarray,
+    error_values: np.ndarray,
+) -> None:
+    arrays = {"error/points": error_points, "error/values": error_values}
+    arrays |= {f"geometry/{name}": array for name, array in problem.to_arrays().items()}
+    described = []
+    for index, window in enumerate(windows):
+        description, own = _describe(window.fields)
+        described.append({"start": window.start, "end": window.end, **description})
+        arrays |= {f"window{index}/{name}": array for name, array in own.items()}
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "problem": problem.to_dict(),
+        "functions": list(problem.declared.scope.functions),
+        "settings": settings,
+        "windows": described,
+        "report": report,
+    }
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("model.json", msgspec.json.encode(document))
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+    _parse(
+        path,
+        buffer,
+        {name: user.function for name, user in problem.declared.scope.functions.items()},
+        problem,
+    )
+    write_atomically(path, buffer.getvalue())
+
+
+def read(path: Path, functions: Functions | None) -> dict[str, Any]:
+    """The fields of a `Solution`."""
+    try:
+        with path.open("rb") as file:
+            return _parse(path, file, functions or {})
+    except OSError as error:
+        raise ModelFileError(f"{path}: cannot read the model file: {error.strerror or error}.") from None
+
+
+def _parse(path: Path, file: Any, functions: Functions, problem: Problem | None = None) -> dict[str, Any]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) > LARGEST_CONTENT:
+                raise ModelFileError(
+                    f"{path}: its contents are past the limit of {LARGEST_CONTENT >> 30} GB."
+                )
+            document = json.loads(archive.read("model.json"))
+            if document["format"] != FORMAT:
+                raise ValueError("another format")
+            if document["version"] > VERSION:
+                raise ModelFileError(
+                    f"{path} has format version {document['version']}, and this pinnpoint reads up to "
+                    f"{VERSION}. Upgrade pinnpoint."
+                )
+            names = [name for name in archive.namelist() if name.endswith(".npy")]
+            arrays = {
+                name[:-4]: np.load(io.BytesIO(archive.read(name)), allow_pickle=False) for name in names
+            }
+        if missing := [name for name in document["functions"] if name not in functions]:
+            raise ModelFileError(
+                f"{path}: this problem calls your Python function {', '.join(missing)}, which a model file "
+                f'does not hold. Open it with pinnpoint.load(path, functions={{"{missing[0]}": ...}}).'
+            )
+        problem = problem or Problem.from_saved(document["problem"], _under(arrays, "geometry"), functions)
+        windows = tuple(
+            Window(
+                float(saved["start"]),
+                float(saved["end"]),
+                _restore(problem, saved, _under(arrays, f"window{i}")),
+            )
+            for i, saved in enumerate(document["windows"])
+        )
+        if not windows:
+            raise ValueError("it holds no fields")
+        return {
+            "problem": problem,
+            "windows": windows,
+            "report": msgspec.convert(document["report"], Report),
+            "settings": msgspec.convert(document["settings"], Settings),
+            "error_points": arrays["error/points"],
+            "error_values": arrays["error/values"],
+        }
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        NotImplementedError,
+        RuntimeError,
+        MemoryError,
+    ) as error:
+        cause = f"it is truncated, damaged or not a model file ({error})"
+    except (LookupError, TypeError, ValueError, ProblemError, msgspec.ValidationError) as error:
+        cause = f"it is damaged or not a model file ({error})"
+    raise ModelFileError(
+        f"{path} is not a usable model: {cause}. Solve the problem again, or restore a copy."
+    )
+
+
+def _under(arrays: Arrays, folder: str) -> Arrays:
+    return {name.removeprefix(f"{folder}/"): a for name, a in arrays.items() if name.startswith(f"{folder}/")}
+
+
+def _describe(fields: Fields) -> tuple[dict[str, Any], Arrays]:
+    assert isinstance(fields, Model)
+    return describe_model(fields)
+
+
+def _restore(problem: Problem, saved: Mapping[str, Any], arrays: Arrays) -> Fields:
+    if saved["kind"] != "network":
+        raise ValueError(f"unknown kind of window {saved['kind']!r}")
+    return restore_model(problem, saved, arrays)
+
+
+def describe_model(model: Model) -> tuple[dict[str, Any], Arrays]:
+    ansatz = model.ansatz
+    description = {
+        "kind": "network",
+        "sizes": ansatz.network.sizes,
+        "activation": ansatz.network.activation,
+        "coordinates": ansatz.coordinates,
+        "fields": ansatz.fields,
+        "trees": to_rows([*ansatz.features, *ansatz.lifts, *ansatz.multipliers, ansatz.nearness]),
+        "spreads": ansatz.spreads,
+        "exact": ansatz.exact,
+    }
+    return description, {"weights": model.weights}
+
+
+def restore_model(problem: Problem, saved: Mapping[str, Any], arrays: Arrays) -> Model:
+    network = Network(tuple(saved["sizes"]), saved["activation"])
+    *trees, nearness = from_rows(saved["trees"], problem.declared.scope.functions)
+    fields, weights, inputs = tuple(saved["fields"]), arrays["weights"], network.sizes[0]
+    if len(trees) != inputs + 2 * len(fields) or weights.shape != (network.size,):
+        raise ValueError("the weights do not fit the network")
+    if network.activation not in ACTIVATIONS or not math.isfinite(weights.sum()):
+        raise ValueError("the network is not valid")
+    features, lifts, multipliers = trees[:inputs], trees[inputs : -len(fields)], trees[-len(fields) :]
+    ansatz = Ansatz(
+        tuple(saved["coordinates"]),
+        fields,
+        tuple(features),
+        tuple(lifts),
+        tuple(multipliers),
+        network,
+        tuple(map(float, saved["spreads"])),
+        tuple(saved["exact"]),
+        nearness,
+    )
+    return Model(ansatz, weights)

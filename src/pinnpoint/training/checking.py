@@ -1,0 +1,172 @@
+"""How wrong some fields are, as the one number that `tol` bounds."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pinnpoint import notation
+from pinnpoint.classical.results import ErrorEstimate, Estimator
+from pinnpoint.errors import ClassicalFailure, ProblemError
+from pinnpoint.geometry import Box
+from pinnpoint.problem import (
+    Problem,
+    Sites,
+    System,
+    Timeline,
+    Window,
+    condition_sites,
+    evaluate,
+    interior_sites,
+)
+from pinnpoint.training.run import Run
+from pinnpoint.training.scales import residual_size, typical_slots
+from pinnpoint.training.second_network import SecondNetwork
+from pinnpoint.training.stretch import rms, whole
+
+MOST_GRID_AXES = 3
+_SPREAD_POINTS = 4096
+# A field whose variation and error are both below this share of its natural size counts as constant.
+_CONSTANT = 1e-6
+_POINTWISE = 10.0  # the misfit at one point may be this many times an RMS error
+_LEAST_CHECK_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Check:
+    """Errors as shares of each field's standard deviation."""
+
+    error: float  # of the worst field; infinite if there is no estimate
+    doubt: str = ""  # why it cannot be trusted
+    fields: np.ndarray = field(default_factory=lambda: np.empty(0))
+    ends: np.ndarray = field(default_factory=lambda: np.empty(0))  # of the worst field, at each window's end
+    estimate: ErrorEstimate | None = None
+    unmet: str = ""  # a condition beyond those that the equations need, which the fields miss
+
+
+def estimators(system: System, run: Run) -> Iterator[Estimator]:
+    """The ways to measure this system's error, best first."""
+    if isinstance(system.geometry, Box) and len(system.space) <= MOST_GRID_AXES:
+        from pinnpoint.classical.grid import GridEstimator
+
+        yield GridEstimator(system)
+        if len(system.space) < 2:
+            return
+    if len(system.space) <= MOST_GRID_AXES:
+        from pinnpoint.classical.fem import FemEstimator
+
+        try:
+            estimator = FemEstimator(system)
+        except ProblemError:
+            if isinstance(system.geometry, Box):
+                return
+        else:
+            yield estimator
+            return
+    yield SecondNetwork(system, run)
+
+
+class Checker:
+    def __init__(self, problem: Problem, run: Run, natural: np.ndarray) -> None:
+        """`natural` has each field's size as the problem's terms suggest it."""
+        self.system, self.run, self.natural = problem.system, run, natural
+        self._roots = [problem.expression(name).item() for name in problem.fields]
+        self._waiting, self._estimators = estimators(self.system, run), list[Estimator]()
+
+    def moments(self, windows: Sequence[Window]) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of each of the user's fields."""
+        span = (windows[0].start, windows[-1].end) if self.system.span else None
+        count = _SPREAD_POINTS if self.system.space else _SPREAD_POINTS // 4
+        return _moments(
+            self._values(windows, interior_sites(self.system, count, np.random.default_rng(0), span))
+        )
+
+    def _values(self, windows: Sequence[Window], sites: Sites) -> np.ndarray:
+        return evaluate(self.system, self._roots, sites, Timeline(tuple(windows)))
+
+    def check(self, windows: Sequence[Window], tol: float, since: int = 0, rough: bool = False) -> Check:
+        """The error that the windows from `since` on add. Only a check that is not `rough` can verify."""
+        means, spreads = self.moments(windows)
+        floor = np.maximum(_CONSTANT * self.natural, 1e-12 * np.abs(means))
+        began = time.perf_counter()
+        try:
+            estimate = self._estimate(
+                windows, np.where(spreads > floor, spreads, self.natural), tol, since, rough
+            )
+        except ClassicalFailure as failure:
+            return Check(math.inf, str(failure))
+        finally:
+            self.run.reserve = max(self.run.reserve, (3 if rough else 1.2) * (time.perf_counter() - began))
+        lengths = np.array([window.end - window.start or 1.0 for window in windows[since:]])
+        errors = np.sqrt(lengths @ estimate.rms**2 / lengths.sum())
+        if since == 0:  # measure against the corrected fields, which matters when these are far off
+            both = self._values(windows, estimate.sites)
+            before, after = _moments(both)[1], _moments(both + estimate.values.T)[1]
+            spreads = np.where(errors > 0.1 * spreads, after, np.minimum(spreads, 1.2 * before))
+        spreads = np.where(
+            (spreads <= np.maximum(errors, 1e-12 * np.abs(means))) & (errors <= floor), self.natural, spreads
+        )
+        with np.errstate(all="ignore"):
+            shares = np.nan_to_num(errors / spreads, nan=math.inf, posinf=math.inf)
+            ends = np.nan_to_num(estimate.final / spreads, nan=math.inf, posinf=math.inf).max(axis=1)
+        unmet, misfit = self._worst_surplus(windows, since, spreads)
+        if misfit > _POINTWISE * max(shares.max(), tol):
+            return Check(misfit / _POINTWISE, estimate.doubt, shares, ends, estimate, unmet)
+        return Check(float(shares.max()), estimate.doubt, shares, ends, estimate)
+
+    def _estimate(
+        self, windows: Sequence[Window], spreads: np.ndarray, tol: float, since: int, rough: bool
+    ) -> ErrorEstimate:
+        """From the first estimator that has no doubt, or else from the first that gives anything."""
+        deadline = max(self.run.deadline, time.perf_counter() + _LEAST_CHECK_SECONDS)
+        outcomes: list[ErrorEstimate | ClassicalFailure] = []
+        while len(outcomes) < len(self._estimators) or self._another():
+            try:
+                estimator = self._estimators[len(outcomes)]
+                estimate = estimator.estimate(
+                    windows, spreads, tol=tol, since=since, rough=rough, deadline=deadline
+                )
+            except ClassicalFailure as failure:
+                outcomes.append(failure)
+                continue
+            if rough or not estimate.doubt:
+                return estimate
+            outcomes.append(estimate)
+            if time.perf_counter() > deadline or (estimate.rms / spreads).max() > 3 * tol:
+                break
+        best = min(outcomes, key=lambda outcome: isinstance(outcome, ClassicalFailure))
+        if isinstance(best, ClassicalFailure):
+            raise best
+        return best
+
+    def _another(self) -> bool:
+        if (estimator := next(self._waiting, None)) is not None:
+            self._estimators.append(estimator)
+        return estimator is not None
+
+    def _worst_surplus(self, windows: Sequence[Window], since: int, spreads: np.ndarray) -> tuple[str, float]:
+        """The classical solver takes only the conditions it needs, so the rest are measured here."""
+        system, worst, fields = self.system, ("", 0.0), Timeline(tuple(windows))
+        span = (windows[since].start, windows[-1].end) if system.span else None
+        for condition in system.conditions:
+            timed = condition.kind == "initial" or notation.TIME in dict(condition.fixed)
+            needed = condition.kind == "initial" and len(system.conditions_of("initial")) == len(system.state)
+            if condition.kind == "boundary" or needed or (timed and since):
+                continue
+            sites = condition_sites(system, condition, 64, np.random.default_rng(0), span)
+            typical = typical_slots(
+                whole(system), spreads, [*system.slots, *notation.slots(condition.residual)]
+            )
+            size = residual_size(whole(system), condition.residual, sites, fields, typical)
+            misfit = rms(evaluate(system, [condition.residual], sites, fields) / size)
+            worst = max(worst, (f'{condition.name}, "{condition.text}"', misfit), key=lambda pair: pair[1])
+        return worst
+
+
+def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    means = np.array([row[np.isfinite(row)].mean() if np.isfinite(row).any() else 0.0 for row in values])
+    return means, np.array([rms(row - mean) for row, mean in zip(values, means, strict=True)])

@@ -1,0 +1,114 @@
+"""The first network for a stretch: its inputs, its size, and the conditions built into it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pinnpoint.networks import Ansatz, Model, Network
+from pinnpoint.notation import ONE, TIME, ZERO, Expr, has_fields, number, partial, slots
+from pinnpoint.notation.tree import add, select
+from pinnpoint.problem import Settings, System
+from pinnpoint.training import exact, frequencies, singular
+from pinnpoint.training.scales import Scales
+from pinnpoint.training.singular import Place
+from pinnpoint.training.stretch import Stretch
+
+import os
+
+E = lambda k, d: float(os.environ.get(k, d))
+_DEFAULT_FOURIER_FEATURES, _DEFAULT_FOURIER_SCALE = 16, 1.0
+_MOST_PIECE_INPUTS = 8
+
+
+def is_linear(system: System) -> bool:
+    residuals = [term.residual for term in (*system.equations, *system.conditions)]
+    return not any(has_fields(partial(residual, slot)) for residual in residuals for slot in slots(residual))
+
+
+def hidden_layers(system: System, settings: Settings) -> tuple[int, ...]:
+    """Small to begin with, since a step costs the cube of the size. Fronts need depth; smooth fields, width."""
+    dimension = len(system.coordinates)
+    if settings.optimizer == "adam-lbfgs":
+        width, depth = 20, 4 if dimension > 1 else 3
+    elif dimension == 1:
+        width, depth = 8 + 2 * len(system.fields), 2
+    elif dimension > 4:
+        width, depth = 4 * dimension, 2
+    elif system.span and not is_linear(system):
+        width, depth = 6 + 2 * dimension + 2 * len(system.fields), 4
+    else:
+        width, depth = 6 + 2 * dimension + 2 * len(system.fields), 3
+    return (settings.width or int(E("W", width)),) * (settings.depth or int(E("D", depth)))
+
+
+def _fourier_features(stretch: Stretch, settings: Settings, rng: np.random.Generator) -> list[Expr]:
+    """Random waves, with `fourier_scale` cycles across the domain as their standard deviation."""
+    count = settings.fourier_features
+    count = count if count is not None else _DEFAULT_FOURIER_FEATURES * bool(settings.fourier_scale)
+    names, features = stretch.system.coordinates, []
+    for cycles in rng.normal(0, settings.fourier_scale or _DEFAULT_FOURIER_SCALE, (count, len(names))):
+        whole = [
+            round(c) if name in stretch.system.periodic else c for name, c in zip(names, cycles, strict=True)
+        ]
+        features += frequencies.waves(
+            add(*(math.pi * c * stretch.unit(n) for n, c in zip(names, whole, strict=True)))
+        )
+    return features
+
+
+def inputs(
+    stretch: Stretch, settings: Settings, places: Sequence[Place], rng: np.random.Generator
+) -> dict[Expr, float]:
+    """Each feature, and how fast the first layer should vary with it."""
+    system, features = stretch.system, dict[Expr, float]()
+    for name, pace in frequencies.paces(stretch).items():
+        pace = float(np.clip(E("PACE", 0.3) * pace, 1, E("PMAX", 4)))
+        if name in system.periodic:
+            features |= dict.fromkeys(frequencies.waves(math.pi * stretch.unit(name)), max(1, pace / math.pi))
+        else:
+            features[stretch.unit(name)] = pace
+    extra = [feature for place in places for feature in place.features] + _fourier_features(
+        stretch, settings, rng
+    )
+    if settings.fourier_features is None and not settings.fourier_scale and E("WAVES", 1):
+        extra += [wave for phase in frequencies.stated_phases(stretch) for wave in frequencies.waves(phase)]
+    pieces = len(system.geometry.pieces)
+    for own in range(1, min(pieces, _MOST_PIECE_INPUTS + 1)):
+        extra.append(select([ONE if piece == own else ZERO for piece in range(pieces)]))
+    return features | {feature: 1.0 for feature in extra if feature not in features}
+
+
+def first_model(
+    stretch: Stretch,
+    settings: Settings,
+    scales: Scales,
+    places: Sequence[Place],
+    hidden: tuple[int, ...],
+    rng: np.random.Generator,
+) -> Model:
+    system = stretch.system
+    features = inputs(stretch, settings, places, rng)
+    axes = [name for name in system.coordinates if not any(name in place.axes for place in places)]
+    axes = axes if settings.exact_conditions and E("EXACT", 1) else []
+    parts = [
+        exact.build_in(stretch, name, centre, spread, axes)
+        for name, centre, spread in zip(system.fields, scales.centres, scales.spreads, strict=True)
+    ]
+    outputs = len(system.fields) * len(system.geometry.pieces)
+    ansatz = Ansatz(
+        system.coordinates,
+        system.fields,
+        tuple(features),
+        lifts=tuple(lift for lift, _, _ in parts),
+        multipliers=tuple(
+            multiplier * spread for (_, multiplier, _), spread in zip(parts, scales.spreads, strict=True)
+        ),
+        network=Network((len(features), *hidden, outputs), settings.activation.lower()),
+        spreads=tuple(scales.spreads.tolist()),
+        exact=tuple(name for _, _, met in parts for name in met),
+        nearness=singular.nearness(places),
+    )
+    return Model(ansatz, ansatz.network.initial(rng, np.array(list(features.values()))))

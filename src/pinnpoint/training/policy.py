@@ -1,0 +1,212 @@
+"""What to try when training stalls short of its target. `POLICY`, at the end, is the whole rule.
+
+Each remedy looks at the evidence. If it applies, it changes the attempt and says what it did.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from pinnpoint.networks import Network
+from pinnpoint.notation import TIME, Expr, field, slots, substitute
+from pinnpoint.problem import System, evaluate
+from pinnpoint.problem.system import highest_order
+from pinnpoint.training import frequencies
+from pinnpoint.training.attempt import Attempt
+from pinnpoint.training.scales import sensitivities, typical_slots
+from pinnpoint.training.second_network import widened
+from pinnpoint.training.singular import MOST_PLACES
+from pinnpoint.training.steppers import MOST_GAUSS_NEWTON_WEIGHTS
+from pinnpoint.training.stretch import rms
+
+import os
+
+E = lambda k, d: float(os.environ.get(k, d))
+LOST = 0.05  # with a larger error, the network has not found the solution's shape
+_NEAR, _CONCENTRATED = 0.04, E("CONC", 0.3)  # a place is to blame if this near it lies this share of the loss
+_BUSY = E("BUSY", 2.0)  # a window in which the fields change by more spreads than this is worth halving
+_ROOMY = E("ROOMY", 900)  # from this many weights on, halving a window is cheaper than growing
+SHORTEST_WINDOW = 1e-9  # of the span
+_EASY_PECLET, _CONTINUATION_STEP, _CONTINUATION_ROUNDS = E("PE", 10.0), E("CS", 2.5), int(E("CR", 6))
+_GROWTH = E("GR", 1.3)
+_MOST_RESTARTS = 2
+
+
+def add_singular_inputs(attempt: Attempt) -> str | None:
+    """The residual crowds around a corner, or around a face at the start."""
+    survey, system = attempt.fit.drawn.survey, attempt.fit.stretch.system
+    waiting = [place for place in attempt.candidates if place not in attempt.places]
+    if not waiting or len(attempt.places) >= MOST_PLACES or attempt.error > 4 * LOST:
+        return None
+    mass = np.nan_to_num(survey.misfit**2 * survey.sample.volume, nan=0, posinf=0)
+    near = evaluate(system, [place.distance for place in waiting], survey.sample.sites) < _NEAR
+    shares, sizes = near @ mass / (mass.sum() or 1), near @ survey.sample.volume / len(mass)
+    blamed = [i for i in np.argsort(-shares) if shares[i] > max(_CONCENTRATED / 4, 8 * sizes[i])]
+    if near[blamed].any(axis=0) @ mass < _CONCENTRATED * mass.sum() or not blamed:
+        return None
+    found = [waiting[i] for i in blamed[: MOST_PLACES - len(attempt.places)]]
+    attempt.places += found
+    attempt.restart()
+    return f"added inputs for {' and '.join(place.description for place in found)}, where the residual crowds"
+
+
+def _activity(attempt: Attempt) -> float:
+    """By how many spreads the busiest field changes across the window."""
+    fit = attempt.fit
+    sites, names = fit.stretch.survey, fit.stretch.system.fields
+    rates = fit.model.read([field(name, [TIME]) for name in names], sites.points, sites.piece)
+    spreads = np.maximum(fit.drawn.survey.deviations, 0.1 * np.array(fit.model.ansatz.spreads))
+    return (
+        2
+        * fit.stretch.lengths[TIME]
+        * max(rms(rate) / spread for rate, spread in zip(rates, spreads, strict=True))
+    )
+
+
+def halve_window(attempt: Attempt) -> str | None:
+    """Too much happens in the window, or its end has settled on a wrong branch that has little residual."""
+    stretch = attempt.fit.stretch
+    if not (attempt.divisible and stretch.span and stretch.system.span):
+        return None
+    start, end = stretch.span
+    if end - start < SHORTEST_WINDOW * (stretch.system.span[1] - stretch.system.span[0]):
+        return None
+    lost, activity = attempt.error > LOST, _activity(attempt)
+    large = (
+        attempt.fit.model.ansatz.network.size >= _ROOMY or attempt.settings.width or not stretch.system.space
+    )
+    if not (lost or activity > _BUSY or (large and attempt.tried.count("shorter window") < 3)):
+        return None
+    if lost and attempt.tried[-4:] == ["shorter window"] * 4 and stretch.system.space and not large:
+        return None
+    end = start + (end - start) / (4 if attempt.error > 10 * LOST else 2)
+    attempt.shorten(end, afresh=lost)
+    return f"t = {start:.6g} to {end:.6g}, since " + (
+        "the longer one went astray" if lost else "the longer one stalled"
+    )
+
+
+def _highest(system: System, residual: Expr) -> list[Expr]:
+    order = system.order(axes=system.space)
+    return [
+        slot for slot in slots(residual) if order > 1 and highest_order([slot], axes=system.space) == order
+    ]
+
+
+def peclet(attempt: Attempt) -> float:
+    """How far the lower terms outweigh the highest derivative, which alone keeps the fields smooth."""
+    stretch, worst = attempt.fit.stretch, 0.0
+    typical = typical_slots(stretch, attempt.fit.model.ansatz.spreads, stretch.system.slots)
+    for equation in stretch.system.equations:
+        slopes = sensitivities(stretch, equation.residual, stretch.survey, attempt.fit.model)
+        sizes = {slot: rms(slope) * typical[slot] for slot, slope in slopes.items()}
+        if (top := _highest(stretch.system, equation.residual)) and (
+            leading := max(sizes[slot] for slot in top)
+        ):
+            own = {slot.data[0] for slot in top}
+            worst = max(worst, *(size / leading for slot, size in sizes.items() if slot.data[0] in own))
+    return worst
+
+
+def continue_from_smoother(attempt: Attempt) -> str | None:
+    """A steady problem led by transport or reaction is approached from a more diffusive one."""
+    stretch = attempt.fit.stretch
+    if stretch.span or attempt.error < LOST or "continuation" in attempt.tried:
+        return None
+    if (first := peclet(attempt) / _EASY_PECLET) < 1.5:
+        return None
+    attempt.run.note(
+        "continuation", f"from {first:.3g} times the coefficient of the highest derivative, down to 1"
+    )
+    attempt.restart()
+    system, fit = stretch.system, attempt.fit
+    try:
+        for factor in np.geomspace(first, 1, math.ceil(math.log(first, _CONTINUATION_STEP)) + 1)[:-1]:
+            equations = [
+                dataclasses.replace(
+                    e, written=substitute(e.residual, {s: factor * s for s in _highest(system, e.residual)})
+                )
+                for e in system.equations
+            ]
+            eased = dataclasses.replace(system, equations=tuple(equations))
+            fit.change(fit.model, dataclasses.replace(stretch, system=eased))
+            for _ in range(_CONTINUATION_ROUNDS):
+                fit.round()
+                attempt.run.record(
+                    f"continuation, factor {factor:.3g}", fit.fresh.losses, fit.stepper.term_weights
+                )
+                if fit.residual < E("CT", 1e-3):
+                    break
+    finally:
+        fit.change(fit.model, stretch)
+    return "reached the stated problem"
+
+
+def add_waves(attempt: Attempt) -> str | None:
+    """The residual is mostly one fast wave, which the network's inputs are too slow to follow."""
+    fit = attempt.fit
+    if attempt.settings.fourier_features is not None or attempt.error < LOST / 10:
+        return None
+    phases = frequencies.residual_phases(fit.stretch, fit.stretch.timeline(fit.model), attempt.run.rng)
+    features = [
+        wave for phase in phases for wave in frequencies.waves(phase) if wave not in fit.model.ansatz.features
+    ]
+    if not features or attempt.tried.count("Fourier features") >= 3:
+        return None
+    inputs, *rest = fit.model.ansatz.network.sizes
+    network = Network((inputs + len(features), *rest), fit.model.ansatz.network.activation)
+    fit.change(fit.model.with_network(network, attempt.run.rng, features))
+    return f"added {', '.join(map(repr, features[::2]))} and the cosines, which dominate the residual"
+
+
+def grow(attempt: Attempt) -> str | None:
+    """The network is out of capacity. Growing keeps what it has learned."""
+    model = widened(attempt.fit.model, _GROWTH, attempt.run.rng)
+    if (
+        attempt.settings.width
+        or model.ansatz.network.size > MOST_GAUSS_NEWTON_WEIGHTS
+        or attempt.is_futile("wider network")
+    ):
+        return None
+    attempt.fit.change(model)
+    return f"{describe_network(model.ansatz.network)}"
+
+
+def start_over(attempt: Attempt) -> str | None:
+    """A poor local minimum, perhaps one that the built-in conditions made."""
+    count = attempt.tried.count("fresh start")
+    if count >= _MOST_RESTARTS or attempt.error < LOST / 10:
+        return None
+    attempt.penalties = count == 0 and bool(attempt.fit.model.ansatz.exact)
+    attempt.restart(smaller=True)
+    return "new random weights" + ", with every condition as a penalty" * attempt.penalties
+
+
+def describe_network(network: Network) -> str:
+    return f"{len(network.sizes) - 2} x {network.sizes[1]} {network.activation}, {network.size:,} weights"
+
+
+POLICY: tuple[tuple[str, Callable[[Attempt], str | None]], ...] = (
+    ("singular inputs", add_singular_inputs),
+    ("shorter window", halve_window),
+    ("continuation", continue_from_smoother),
+    ("Fourier features", add_waves),
+    ("wider network", grow),
+    ("fresh start", start_over),
+)
+
+
+def escalate(attempt: Attempt) -> bool:
+    """Apply the first remedy that fits. False if there is none."""
+    for name, remedy in POLICY:
+        residual = min(attempt.fit.residuals)
+        if detail := remedy(attempt):
+            attempt.tried.append(name)
+            attempt.stalls.append(residual)
+            attempt.run.note(name, detail)
+            return True
+    return False

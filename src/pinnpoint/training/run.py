@@ -1,0 +1,87 @@
+"""What the parts of one solve share: its settings, clock, random numbers and log."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pinnpoint.optimize import Machine
+from pinnpoint.problem import Settings
+from pinnpoint.solution import Event, Record
+from pinnpoint.training.progress import Display
+
+Callback = Callable[[Record], object]
+
+
+class Stop(Exception):
+    """Training ends here, before the tolerance is met."""
+
+    def __init__(self, reason: str, advice: str) -> None:
+        super().__init__(reason)
+        self.reason, self.advice = reason, advice
+
+
+RESUME = "Resume with more time (--resume --max-seconds S), or loosen tol."
+
+
+@dataclass
+class Run:
+    settings: Settings
+    rng: np.random.Generator
+    machine: Machine = field(default_factory=Machine)
+    display: Display = field(default_factory=Display)
+    callback: Callback | None = None
+    began: float = field(default_factory=time.perf_counter)
+    reserve: float = 0.0  # seconds kept back from training for the last check
+    steps: int = 0
+    history: list[Record] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    earlier: tuple[float, int] = (0.0, 0)  # the seconds and steps of the runs that this one resumes
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self.began
+
+    @property
+    def deadline(self) -> float:
+        return self.began + self.settings.max_seconds
+
+    def spend(self) -> None:
+        """Call before each step. Raises Stop when the budget is spent."""
+        budget = self.settings.max_seconds
+        if self.seconds > budget - min(max(self.reserve, 0.05 * budget), 0.3 * budget):
+            raise Stop(f"the budget of {budget:g} s was spent.", RESUME)
+        self.steps += 1
+
+    def note(self, name: str, detail: str) -> None:
+        """Log a decision, for the display and the report."""
+        self.events.append(Event(round(self.earlier[0] + self.seconds, 3), name, detail))
+        self.display.event(self.events[-1])
+
+    def record(
+        self,
+        stage: str,
+        losses: Mapping[str, float],
+        weights: Mapping[str, float],
+        error: float | None = None,
+    ) -> None:
+        record = Record(
+            round(self.earlier[0] + self.seconds, 4),
+            self.earlier[1] + self.steps,
+            stage,
+            {name: finite(loss) for name, loss in losses.items()},
+            {name: weights.get(name, 1.0) for name in losses},
+            finite(error),
+        )
+        self.history.append(record)
+        self.display.record(record)
+        if self.callback and self.callback(record) is True:
+            raise Stop("the callback stopped training.", "Resume to go on.")
+
+
+def finite(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None

@@ -1,0 +1,141 @@
+"""Where to put the collocation points: where the network varies fast, and where it is wrong.
+
+Gauss-Newton fits its points almost exactly, so an unsampled sharp feature is free to be wrong. Each
+point carries the volume it stands for, so the loss is the same integral however the points crowd.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnpoint.geometry import Sampling, unit_points
+from pinnpoint.networks import Model, Trace
+from pinnpoint.notation import Expr, slots
+from pinnpoint.problem import Sites, interior_sites
+from pinnpoint.problem.system import all_slots
+from pinnpoint.training.stretch import Stretch
+
+import os
+
+E = lambda k, d: float(os.environ.get(k, d))
+CANDIDATES_PER_POINT = int(E("CPP", 3))
+EVEN_SHARE, RESIDUAL_SHARE = 0.3, 0.2  # the rest of the points follow the hidden units' variation
+_QUANTILES = np.linspace(0, 1, 41)
+_LEAST_FILL = 0.1  # a shape that fills less of its bounding box is sampled by its own rule
+
+
+@dataclass(frozen=True)
+class Sample:
+    sites: Sites
+    volume: np.ndarray  # what each point stands for, with a mean of 1
+    ticket: np.ndarray  # a number in (0, 1) for each, spread evenly together with the points
+
+
+def evenly(sites: Sites, rng: np.random.Generator) -> Sample:
+    return Sample(sites, np.ones(len(sites)), (rng.random() + np.arange(len(sites)) * (math.sqrt(2) - 1)) % 1)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Bin edges along each coordinate that hold equal shares of the last points.
+
+    Candidates drawn through it crowd where those points did, so each round can find a thinner layer.
+    """
+
+    edges: np.ndarray  # (coordinates, bins + 1)
+
+    @staticmethod
+    def even(stretch: Stretch) -> Grid:
+        return Grid(np.linspace(*stretch.bounds, len(_QUANTILES)).T)
+
+    def following(self, points: np.ndarray) -> Grid:
+        edges = self.edges.copy()
+        if len(points) >= 4 * len(_QUANTILES):
+            edges[:, 1:-1] = np.sort(points, axis=0)[(_QUANTILES[1:-1] * len(points)).astype(int)].T
+        return Grid(edges)
+
+    def draw(
+        self,
+        stretch: Stretch,
+        count: int,
+        rng: np.random.Generator,
+        sampling: Sampling,
+        fixed: Mapping[int, float] | None = None,
+    ) -> Sample:
+        """About `count` points of the domain, or of the face on which some axes are `fixed`."""
+        system, fixed = stretch.system, fixed or {}
+        fill = (
+            sum(piece.volume for piece in system.geometry.pieces)
+            / np.ptp(system.geometry.bounds, axis=0).prod()
+        )
+        free = [axis for axis in range(len(self.edges)) if axis not in fixed]
+        count = int(count / min(fill, 1)) if free else 1
+        if fill < _LEAST_FILL:
+            sample = evenly(interior_sites(system, int(count * fill) + 1, rng, stretch.span, sampling), rng)
+            sample.sites.points[:, list(fixed)] = list(fixed.values())
+            return sample
+        unit = unit_points(count, len(free) + 1, rng, sampling)
+        points, volume = np.empty((count, len(self.edges))), np.ones(count)
+        points[:, list(fixed)] = list(fixed.values())
+        for axis, shares in zip(free, unit.T, strict=False):
+            points[:, axis] = np.interp(shares, _QUANTILES, self.edges[axis])
+            widths = np.diff(self.edges[axis]) / np.ptp(self.edges[axis])
+            volume *= widths[np.minimum((shares * len(widths)).astype(int), len(widths) - 1)]
+        piece = system.geometry.locate(points[:, : len(system.space)])
+        kept = (piece >= 0) & (volume > 0)
+        return Sample(Sites(points, piece)[kept], volume[kept] / volume[kept].mean(), unit[kept, -1])
+
+
+def _variation(trace: Trace, lengths: Mapping[str, float]) -> np.ndarray:
+    """About the local wavenumber of the hidden units, in units of the domain."""
+    total = np.zeros(trace.outputs.shape[2])
+    for channel, by in enumerate(trace.plan.derivatives):
+        if 0 < len(by) <= 2:
+            square = sum(np.einsum("un,un->n", layer[channel], layer[channel]) for layer in trace.inputs[1:])
+            total += (square * math.prod(lengths[axis] for axis in by) ** 2) ** (1 / len(by))
+    return np.sqrt(total)
+
+
+def inspect(
+    stretch: Stretch, model: Model, sites: Sites, wanted: Sequence[Expr]
+) -> tuple[dict[Expr, np.ndarray], np.ndarray]:
+    """Some slots at the sites, and how fast the network varies there."""
+    size = model.ansatz.chunk(wanted)
+    values, variation = np.empty((len(wanted), len(sites))), np.empty(len(sites))
+    with np.errstate(all="ignore"):
+        for start in range(0, len(sites), size):
+            rows = slice(start, start + size)
+            values[:, rows], trace = model.ansatz.probe(wanted, sites.points[rows], sites.piece[rows]).run(
+                model.weights
+            )
+            variation[rows] = _variation(trace, stretch.lengths)
+    return dict(zip(wanted, values, strict=True)), variation
+
+
+def choose(
+    candidates: Sample, count: int, misfit: np.ndarray, variation: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of about `count` candidates, and the volume that each then stands for."""
+    volume = candidates.volume
+    # A few points at which the fields leave an equation's own domain are passed over until they return.
+    defined = np.isfinite(misfit) if np.isfinite(misfit).mean() > 0.5 else np.ones(len(volume), dtype=bool)
+    if len(volume) <= count:
+        return np.flatnonzero(defined), volume[defined]
+    density = np.zeros(len(volume))
+    for share, measure in (
+        (EVEN_SHARE, 1.0),
+        (RESIDUAL_SHARE, misfit),
+        (1 - EVEN_SHARE - RESIDUAL_SHARE, variation),
+    ):
+        mass = np.nan_to_num(measure * volume, nan=0, posinf=0)
+        density += share * (mass / mass.sum() if 0 < mass.sum() < math.inf else volume / volume.sum())
+    chance = np.minimum(density * count, 1) * defined
+    chance = np.minimum(chance * count / chance.sum(), 1)
+    rows = np.flatnonzero(candidates.ticket < chance)
+    rows = rows if len(rows) else np.array([np.argmax(chance)])
+    stands_for = volume[rows] / chance[rows]
+    return rows, stands_for / stands_for.mean()

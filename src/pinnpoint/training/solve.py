@@ -1,0 +1,101 @@
+"""`solve`: a problem in, a checked solution out."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import Any
+
+import numpy as np
+
+from pinnpoint.errors import NotConverged, ProblemError, suggest
+from pinnpoint.networks import check_activation
+from pinnpoint.optimize import open_machine
+from pinnpoint.problem import Problem, Settings
+from pinnpoint.problem.system import all_slots, highest_order
+from pinnpoint.solution import Solution, load
+from pinnpoint.training.objective import hand_over_name
+from pinnpoint.training.progress import open_display
+from pinnpoint.training.reporting import conclude
+from pinnpoint.training.run import Callback, Run
+from pinnpoint.training.strong import train_strong
+
+_FIXED_BY_THE_MODEL = ("method", "activation", "width", "depth", "fourier_features", "fourier_scale")
+
+
+def solve(
+    problem: Problem,
+    *,
+    resume: Solution | str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+    callback: Callback | None = None,
+    **settings: Any,
+) -> Solution:
+    """Train until the estimated error is within `tol`, and return the verified solution.
+
+    `settings` are those of docs/settings.md, such as `tol`, `max_seconds`, `seed`, `method` and
+    `optimizer`; they win over the problem's `[solver]` table. `resume` goes on from a solution of the
+    same problem, or from its file. `progress` forces the display on or off. `callback` receives each
+    `Record` of the history, and stops training by returning True.
+
+    Raises NotConverged, which carries the best solution, if the answer is not verified.
+    """
+    began = time.perf_counter()
+    if not isinstance(problem, Problem):
+        raise ProblemError("solve takes a Problem. For a file, use Problem.from_file(path).")
+    if resume is not None and not isinstance(resume, Solution):
+        resume = load(
+            resume, {name: user.function for name, user in problem.declared.scope.functions.items()}
+        )
+    chosen = resolve_settings(problem, settings, resume)
+    # A resumed run draws new points, or it would only repeat those already fitted.
+    rng = np.random.default_rng([chosen.seed, resume.report.steps if resume else 0])
+    with open_machine(chosen.device) as machine, open_display(progress) as display:
+        run = Run(chosen, rng, machine, display, callback, began)
+        if resume:
+            run.history, run.events = list(resume.report.history), list(resume.report.events)
+            run.earlier = (run.history[-1].seconds if run.history else 0.0, resume.report.steps)
+            run.note("resumed", f"from a model that was {resume.report.verdict}")
+        if chosen.method == "galerkin":
+            from pinnpoint.training.galerkin import train_galerkin
+
+            outcome = train_galerkin(problem, run, resume)
+        else:
+            outcome = train_strong(problem, run, resume)
+        solution = conclude(problem, run, outcome)
+    if not (report := solution.report).accepted:
+        place = f" {report.error_place[0].upper()}{report.error_place[1:]}." if report.error_place else ""
+        raise NotConverged(f"{report.headline}{place} {report.advice}", solution)
+    return solution
+
+
+def resolve_settings(problem: Problem, given: dict[str, Any], resume: Solution | None = None) -> Settings:
+    """The settings of a solve, checked against the problem."""
+    chosen = problem.settings.updated(given)
+    if resume:
+        if not problem.same_as(resume.problem):
+            raise ProblemError(
+                "cannot resume: the saved model solves a different problem. Solve afresh instead."
+            )
+        stated = {**problem.to_dict().get("solver", {}), **{k: v for k, v in given.items() if v is not None}}
+        chosen = resume.settings.updated(
+            {"max_seconds": chosen.max_seconds, "verify": chosen.verify} | stated
+        )
+        for name in _FIXED_BY_THE_MODEL:
+            if getattr(chosen, name) != getattr(resume.settings, name):
+                raise ProblemError(
+                    f"cannot resume with another {name} than the saved model has. Solve afresh instead."
+                )
+    system = problem.system
+    chosen = chosen.updated(
+        {"method": chosen.method or ("galerkin" if problem.to_dict().get("tests") else "collocation")}
+    )
+    read = all_slots([term.residual for term in (*system.equations, *system.conditions)])
+    check_activation(chosen.activation, highest_order(read) if chosen.method == "collocation" else 0)
+    names = [term.name for term in (*system.equations, *system.conditions, *system.joints)]
+    for name in chosen.weights or ():
+        if name not in names + list(map(hand_over_name, system.state)):
+            raise ProblemError(
+                f'weights: "{name}" is not a term. They are {", ".join(names)}.{suggest(name, names)}'
+            )
+    return chosen
