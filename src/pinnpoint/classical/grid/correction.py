@@ -1,0 +1,107 @@
+"""The solved correction, as a function of space and time."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnpoint.notation import Expr, field
+
+from .radau import Radau
+from .spaces import Space
+from .splines import Nodes, gauss_rule
+from .structure import time_order
+
+_BATCH = 1 << 18  # values handled together, to bound the memory
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """Splines in space, and a polynomial in each time step. It is zero before its first step."""
+
+    space: Space
+    coefficients: np.ndarray  # (steps, stages + 1, size), from each step's start; (1, 1, size) if steady
+    times: np.ndarray | None = None  # (steps + 1,)
+    rule: Radau | None = None
+
+    def _in_time(self, times: np.ndarray, derivative: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """The step that holds each time, and the weights (n, stages + 1) of its coefficients."""
+        if self.times is None or self.rule is None:
+            return np.zeros(len(times), dtype=int), np.ones((len(times), 1))
+        step = np.searchsorted(self.times[1:-1], times)
+        length = np.diff(self.times)[step]
+        weights = self.rule.interpolation(np.maximum(times - self.times[step], 0) / length, derivative)
+        return step, weights * ((times >= self.times[0]) / length**derivative)[:, None]
+
+    def at(self, times: np.ndarray) -> np.ndarray:
+        """(size, n): the coefficients at some instants."""
+        step, weights = self._in_time(times)
+        return np.einsum("nsk,ns->kn", self.coefficients[step], weights)
+
+    def read(self, wanted: Sequence[Expr], points: np.ndarray, piece: np.ndarray) -> list[np.ndarray]:
+        values = np.empty((len(wanted), len(points)))
+        size = _BATCH // (self.space.degree + 3) ** len(self.space.axes)
+        for start in range(0, len(points), size):
+            rows = slice(start, start + size)
+            for row, slot in zip(values, wanted, strict=True):
+                row[rows] = self._read(slot, points[rows], piece[rows])
+        return list(values)
+
+    def _read(self, slot: Expr, points: np.ndarray, piece: np.ndarray) -> np.ndarray:
+        space, index = self.space, self.space.index(slot)
+        system = space.scheme.system
+        segments = np.unravel_index(piece, [len(axis.starts) - 1 for axis in space.axes] or [1])
+        where, weights = np.zeros((len(points), 1), dtype=int), np.ones((len(points), 1))
+        for k, axis in enumerate(space.axes):
+            nodes = axis.located(points[:, k], segments[k])
+            basis = axis.basis(space.degrees[index][k], nodes, slot.data[1].count(system.space[k]))
+            where = (where[:, :, None] * basis.size + basis.index[:, None]).reshape(len(points), -1)
+            weights = (weights[:, :, None] * basis.values[:, None]).reshape(len(points), -1)
+        step, stages = self._in_time(points[:, -1], time_order(system, slot))
+        where += (space.slices[index].start + step * self.coefficients[0].size)[:, None]
+        flat, total = self.coefficients.ravel(), np.zeros(len(points))
+        for stage, weight in enumerate(stages.T):
+            total += weight * np.einsum("nk,nk->n", flat[stage * space.size :][where], weights)
+        return space.scales[index] * total
+
+    @functools.cached_property
+    def instants(self) -> tuple[np.ndarray, np.ndarray]:
+        """Times and weights that integrate the square of the correction over its steps."""
+        if self.times is None or self.rule is None:
+            return np.zeros(1), np.ones(1)
+        nodes, weights = gauss_rule(self.rule.stages)
+        lengths = np.diff(self.times)[:, None]
+        return (self.times[:-1, None] + lengths * nodes).ravel(), (lengths * weights).ravel()
+
+    def on_grid(self, space: Space, times: np.ndarray) -> Iterator[list[np.ndarray]]:
+        """Each field at the quadrature nodes of a space, for one batch of the times after another."""
+        nodes: Sequence[Nodes] = space.nodes
+        if space is not self.space:
+            nodes = [axis.located(other.x) for axis, other in zip(self.space.axes, nodes, strict=True)]
+        size = max(1, _BATCH // int(np.prod([len(along.x) for along in nodes])))
+        for start in range(0, len(times), size):
+            coefficients = self.at(times[start : start + size])
+            yield [self.space.values(field(name), coefficients, nodes) for name in space.scheme.system.fields]
+
+    def squares(self, times: np.ndarray, less: Correction | None = None) -> np.ndarray:
+        """(fields, n): the mean square over space, of this correction or of its distance from another."""
+        batches = self.on_grid(self.space, times)
+        if less is not None:
+            pairs = zip(batches, less.on_grid(self.space, times), strict=True)
+            batches = (list(map(np.subtract, ours, theirs)) for ours, theirs in pairs)
+        return np.hstack([[self.space.mean(values**2) for values in batch] for batch in batches])
+
+    def rms(self, less: Correction | None = None) -> np.ndarray:
+        """(fields,): over all of space and time."""
+        times, weights = self.instants
+        return np.sqrt(self.squares(times, less) @ weights / weights.sum())
+
+    def deviations(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each field's mean, and its standard deviation."""
+        times, weights = self.instants
+        means = self.space.shares @ self.at(times) @ weights / weights.sum()
+        centred = self.coefficients - means @ (self.space.shares > 0)
+        return means * self.space.scales, Correction(self.space, centred, self.times, self.rule).rms()

@@ -1,0 +1,117 @@
+"""The error of given fields on a box, refined until two grids agree."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pinnpoint.classical.results import ErrorEstimate
+from pinnpoint.errors import ClassicalFailure
+from pinnpoint.notation import field
+from pinnpoint.problem import System, Window, interior_sites
+
+from .banded import Exhausted, Unsolved
+from .ladder import Ladder, Resolution, ill_posed
+from .newton import Goal
+from .rules import make_scheme
+from .survey import Surveyor
+from .task import Level, Task
+
+# By space dimension, and whether time runs.
+_RESOLUTIONS = {
+    (0, True): Resolution(0, 0, 0, 0, stages=5, steps=4, most_steps=64),
+    (1, False): Resolution(2, 5, 32, 160),
+    (1, True): Resolution(2, 3, 20, 80),
+    (2, False): Resolution(2, 4, 10, 28),
+    (2, True): Resolution(1, 3, 8, 20, steps=4, most_steps=16),
+    (3, False): Resolution(1, 3, 6, 10),
+    (3, True): Resolution(1, 3, 4, 7, steps=4, most_steps=10),
+}
+_AGREEMENT = 0.2  # of the worst field's error
+_LOOSE_AGREEMENT, _HOPELESS = 0.5, 0.3  # errors above this fail any tolerance, whatever their first digit
+_NEGLIGIBLE = 0.01  # of the tolerance: grids that differ by less agree
+_NEWTON_ACCURACY, _NEWTON_FLOOR = 3e-3, 1e-4  # of the error, and of the tolerance
+_STEP_ERROR = 0.25
+_INTEGRAL_NODES = 40
+_MOST_RUNGS, _MOST_FAILURES, _MOST_SUSPICIONS = 12, 3, 3
+_SITES = 2048
+
+
+class GridEstimator:
+    """Solves for the error of given fields with splines in space and Radau steps in time."""
+
+    def __init__(self, system: System) -> None:
+        self._system = system
+        self._surveyor = Surveyor(make_scheme(system))
+
+    def estimate(
+        self,
+        windows: Sequence[Window],
+        spreads: np.ndarray,
+        *,
+        tol: float,
+        since: int = 0,
+        rough: bool = False,
+        deadline: float = math.inf,
+    ) -> ErrorEstimate:
+        """See `Estimator.estimate`."""
+        system, spreads = self._system, np.asarray(spreads, dtype=float)
+        goal = Goal(_NEWTON_ACCURACY, _NEWTON_FLOOR * tol, deadline)
+        task = Task(windows, since, goal, np.zeros(len(spreads)), _INTEGRAL_NODES, _STEP_ERROR, hasty=rough)
+        with np.errstate(all="ignore"):
+            ladder = Ladder(self._surveyor, task, _RESOLUTIONS[len(system.space), bool(system.span)])
+            level, uncertainty, doubt = _climb(ladder, spreads, tol, rough)
+            return self._report(level, windows[since:], uncertainty, doubt)
+
+    def _report(
+        self, level: Level, windows: Sequence[Window], uncertainty: float, doubt: str
+    ) -> ErrorEstimate:
+        system, error = self._system, level.correction
+        times, weights = error.instants
+        ends = np.array([window.end for window in windows])
+        squares = error.squares(np.append(times, ends)).T
+        holder = np.searchsorted(ends[:-1], times) == np.arange(len(ends))[:, None]
+        rms = np.sqrt((holder * weights) @ squares[: len(times)] / (holder @ weights)[:, None])
+        span = (windows[0].start, windows[-1].end) if system.span else None
+        sites = interior_sites(system, _SITES, np.random.default_rng(0), span)
+        values = np.column_stack(error.read(list(map(field, system.fields)), sites.points, sites.piece))
+        return ErrorEstimate(
+            rms, np.sqrt(squares[len(times) :]), sites, values, uncertainty, level.method, doubt
+        )
+
+
+def _climb(ladder: Ladder, spreads: np.ndarray, tol: float, rough: bool) -> tuple[Level, float, str]:
+    """The finest level needed, how far its error may be off, and any doubt."""
+    best: Level | None = None
+    uncertainty, doubt, suspicion = math.inf, "", ""
+    failures, suspicions = itertools.count(1), itertools.count(1)
+    for rung in range(_MOST_RUNGS):
+        try:
+            level = ladder.solve(rung, spreads, best.correction if best else None)
+        except Unsolved as failure:
+            exhausted = isinstance(failure, Exhausted)
+            doubt = suspicion if exhausted and suspicion else str(failure)
+            if exhausted or rough or next(failures) == _MOST_FAILURES:
+                break
+            continue
+        if rough:
+            return level, math.inf, ""
+        coarse, best = best, level
+        doubt = "No two grids agreed on the error, so it may lie in features too fine for them."
+        if coarse is None:
+            continue
+        error = float((level.correction.rms() / spreads).max())
+        gap = float((level.correction.rms(coarse.correction) / spreads).max())
+        uncertainty = gap / error if error else 0.0
+        if suspicion := ill_posed(coarse, level, max(tol, error)):
+            doubt = suspicion
+            if next(suspicions) == _MOST_SUSPICIONS:
+                break
+        elif gap <= max((_LOOSE_AGREEMENT if error > _HOPELESS else _AGREEMENT) * error, _NEGLIGIBLE * tol):
+            return level, uncertainty, ""
+    if best is None:
+        raise ClassicalFailure(doubt)
+    return best, uncertainty, doubt

@@ -1,0 +1,135 @@
+"""Finer and finer grids for one problem, each placed by the data and by the solve before it."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnpoint.problem import Fields
+
+from .assembly import Assembly
+from .banded import SINGULAR, Exhausted
+from .correction import Correction
+from .marching import march
+from .radau import radau
+from .spaces import Space
+from .spacing import Spacing, needs_of
+from .splines import Axis
+from .steady import solve_steady
+from .survey import Constants, Surveyor
+from .task import Level, Task
+
+REFINEMENT = 1.5  # between grids; not two, so that they share few nodes
+_FEWEST_CELLS = 3  # in a segment
+_MOST_BYTES = (2e8, 2e8, 6e8, 1.6e9)  # in the factors, by dimension
+_MOST_CELLS = 20_000  # along an axis; beyond, rounding outweighs what is gained
+_SOLVED_SHARE = 0.7  # the cells that an earlier solve places, as a share of the planned number
+_STEADY_GAIN = 2.0  # near a resonance, the response grows far more than this with every refinement
+INCOMPATIBLE = (
+    "No solution exists: the sources and the conditions on the boundary do not balance, and the condition "
+    "at a point cannot make up for that."
+)
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """The coarsest grid. Along each coordinate, every extremum seen adds a cell, up to `most`."""
+
+    degree: int
+    points: int
+    cells: int
+    most: int
+    stages: int = 3
+    steps: int = 6  # per window
+    most_steps: int = 40
+
+
+class Ladder:
+    def __init__(self, surveyor: Surveyor, task: Task, resolution: Resolution) -> None:
+        self.scheme, self.task, self.resolution = surveyor.scheme, task, resolution
+        system, box = self.scheme.system, self.scheme.box
+        self.ends = [np.array([a, *cuts, b]) for a, cuts, b in zip(box.low, box.cuts, box.high, strict=True)]
+        checked = task.windows[task.since :]
+        if system.span:
+            marks = [checked[0].start, *(window.end for window in checked)] if checked else list(system.span)
+            margin = 1e-12 * (marks[-1] - marks[0])
+            breaks = [
+                t
+                for t in system.breaks
+                if marks[0] < t < marks[-1] and np.abs(np.subtract(marks, t)).min() > margin
+            ]
+            self.ends.append(np.union1d(marks, breaks))
+        self.bounds = np.array([ends[[0, -1]] for ends in self.ends]).T
+        fields: Fields = task.whole or Constants(dict(zip(system.fields, task.guess, strict=True)))
+        self.counts, self.spacings, windows = [], [], max(len(checked), 1)
+        for axis, ends in enumerate(self.ends):
+            profile = surveyor.profile(fields, axis, ends, self.bounds, windows)
+            if axis < box.dimension:
+                self.counts.append(min(resolution.cells + profile.turns, resolution.most))
+            else:
+                self.counts.append(
+                    min(resolution.steps * windows + profile.turns, resolution.most_steps * windows)
+                )
+            self.spacings.append(profile.spacing(self.counts[-1]))
+
+    def _axes(self, fineness: float, earlier: Correction | None) -> list[Axis]:
+        spacings = self.spacings[: self.scheme.box.dimension]
+        if earlier and spacings:
+            needs = [needs_of(earlier, index) for index in range(len(spacings))]
+            total = max(float(own.sum()) for own in needs)
+            if total > 0:
+                count = _SOLVED_SHARE * max(self.counts[: len(spacings)])
+                asked = [
+                    Spacing.holding(a.edges, count * own / total)
+                    for a, own in zip(earlier.space.axes, needs, strict=True)
+                ]
+                spacings = list(map(Spacing.finest, spacings, asked))
+        return [
+            spacing.axis(ends, fineness, _FEWEST_CELLS)
+            for spacing, ends in zip(spacings, self.ends, strict=False)
+        ]
+
+    def solve(self, rung: int, scales: np.ndarray, earlier: Correction | None) -> Level:
+        """Raises Unsolved, or Exhausted if this grid is too large."""
+        fineness, resolution, system = REFINEMENT**rung, self.resolution, self.scheme.system
+        axes = self._axes(fineness, earlier)
+        # Transport is stable only if its products of splines are integrated exactly.
+        carried = any(any(pair.transported) for pair in self.scheme.pairs)
+        points = max(resolution.points, resolution.degree + 2 if carried else 0)
+        space = Space(self.scheme, tuple(axes), resolution.degree, points, scales)
+        _check_size(space)
+        task = dataclasses.replace(
+            self.task,
+            jump=self.task.jump / fineness**resolution.stages,
+            integral_nodes=math.ceil(self.task.integral_nodes * fineness),
+        )
+        if not system.span:
+            return solve_steady(Assembly(space), task, earlier)
+        if len(axes) > 1:
+            edges = self.spacings[-1].halved(self.ends[-1], fineness)
+        else:
+            edges = self.spacings[-1].axis(self.ends[-1], fineness, 1).edges
+        return march(Assembly(space), task, radau(resolution.stages), edges)
+
+
+def _check_size(space: Space) -> None:
+    system = space.scheme.system
+    folds = [1 + (name in system.periodic) for name in system.space]
+    layers = max((n / fold for n, fold in zip(space.shapes[0], folds, strict=True)), default=1)
+    width = (space.degree + 2) * space.size / layers
+    copies = 3 if system.span else 1  # a real and a complex factorisation
+    cells: Sequence[int] = [len(axis.widths) for axis in space.axes]
+    if 24 * copies * width * space.size > _MOST_BYTES[len(cells)] or max(cells, default=0) > _MOST_CELLS:
+        raise Exhausted("No two grids agreed, up to the finest that fits in memory.")
+
+
+def ill_posed(coarse: Level, fine: Level, tol: float) -> str:
+    """What two levels show to be wrong with the problem itself, if anything."""
+    units = coarse.correction.space.scales / fine.correction.space.scales
+    if (fine.gains > _STEADY_GAIN * coarse.gains * units.max()).any():
+        return SINGULAR
+    return INCOMPATIBLE if fine.imbalance > tol else ""

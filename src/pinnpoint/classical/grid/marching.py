@@ -1,0 +1,186 @@
+"""The correction of an evolving problem on one grid in space, by Radau steps that split as needed."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from pinnpoint.notation import field
+from pinnpoint.problem import Fields
+
+from .assembly import Assembly, Balance, Leaves, just_inside
+from .banded import SINGULAR, Exhausted, Unsolved
+from .correction import Correction
+from .initial import handed_over, initial_state
+from .newton import Operator, newton, with_krylov
+from .radau import Radau
+from .stages import Coupled, Decoupled, Run
+from .task import Level, Task
+
+_RUN_NODES = 1 << 14  # nodes in one run: enough to hide the cost of a call, and few enough for the cache
+_RUN_STEPS = 64
+_RUN_PATIENCE, _STEP_PATIENCE = 6, 12  # shorter runs are a better remedy than more damping
+_SHORTEST_FOR_ERROR = 1e-7  # of the span; a jump that lasts no longer adds nothing to the mean square
+_SHORTEST = 1e-11
+_MOST_STEPS, _MOST_HASTY_STEPS, _MOST_KEPT = 20_000, 1000, 1.5e7
+_BLOWN_UP = 1e12  # times the fields' scales
+_BLOWS_UP = "The solution of the equations blows up, or stops being smooth, near t = {:.6g}."
+
+
+class _March:
+    """The steps taken so far, and the state after them."""
+
+    def __init__(self, assembly: Assembly, task: Task, rule: Radau, start: float, end: float) -> None:
+        self.assembly, self.space, self.task, self.rule = assembly, assembly.space, task, rule
+        system, self.span = assembly.scheme.system, end - start
+        self.solver = (Coupled if len(self.space.axes) < 2 else Decoupled)(assembly, rule)
+        self.times, self.kept = [start], list[np.ndarray]()
+        self.state = np.zeros((max(assembly.scheme.time_order, 1), self.space.size))
+        self.state[0] = task.resting(self.space)
+        self.evolving = self.space.shares[[field(name) in system.state for name in system.fields]]
+        self.largest = self.imbalance = 0.0
+        nodes = math.prod(assembly.stations[assembly.interior].shape) * rule.stages
+        nodes *= task.integral_nodes // 8 if assembly.scheme.integrals else 1
+        self.longest = int(np.clip(_RUN_NODES // nodes, 1, _RUN_STEPS)) if self.solver.exact else 1
+        self.stride = self.longest
+
+    def _polynomials(self, x: np.ndarray) -> np.ndarray:
+        """(steps, stages + 1, size). A field without a state has no start but what its stages imply."""
+        starts = np.vstack([self.state[0], x[:-1, -1]])
+        starts = np.where(self.evolving.any(axis=0), starts, self.rule.backward @ x)
+        return np.concatenate([starts[:, None], x], axis=1)
+
+    def _read(self, fields: Fields | None, edges: np.ndarray, known: dict) -> tuple[np.ndarray, list[Leaves]]:
+        """The stages' times and the given fields then. `known` keeps those of steps that may be tried again."""
+        times = edges[:-1, None] + np.diff(edges)[:, None] * self.rule.nodes
+        times[:, -1] = just_inside(edges[1:], edges[:-1]) - 1e-13 * np.diff(edges)
+        steps, stages = list(zip(edges[:-1], edges[1:], strict=True)), self.rule.stages
+        missing = [n for n, step in enumerate(steps) if step not in known]
+        if missing:
+            given = self.assembly.given(fields, times[missing].ravel())
+            known.update(
+                {steps[n]: (given, slice(k * stages, (k + 1) * stages)) for k, n in enumerate(missing)}
+            )
+        if len(missing) < len(steps):
+            held = [known[step] for step in steps]
+            given = [
+                {
+                    slot: np.concatenate([batch[k][slot][..., where] for batch, where in held], axis=-1)
+                    for slot in leaves
+                }
+                for k, leaves in enumerate(held[0][0])
+            ]
+        return times.ravel(), given
+
+    def _solve(self, edges: np.ndarray, times: np.ndarray, given: list[Leaves]) -> list[np.ndarray]:
+        """The stages of a run, and their derivatives in time."""
+        scheme, task, solver = self.assembly.scheme, self.task, self.solver
+
+        def as_fields(x: np.ndarray) -> Fields:
+            return self.correction([self._polynomials(x)], edges[1:].tolist())
+
+        def linearise(x: np.ndarray) -> Operator:
+            inverse = solver.linearise(run, x)
+            if not self.kept:
+                solver.factors[0].check_regular()
+            return with_krylov(run.residual, x, inverse) if scheme.integrals else inverse
+
+        balance = Balance(self.assembly, times, given, task.whole, task.integral_nodes)
+        run = Run(balance, self.rule, np.diff(edges), self.state[: scheme.time_order], as_fields)
+        x = newton(
+            run.residual,
+            linearise,
+            np.broadcast_to(self.state[0], (len(run.lengths), self.rule.stages, self.space.size)),
+            task.goal,
+            linear=scheme.linear and (solver.exact or scheme.autonomous),
+            patience=_STEP_PATIENCE if len(run.lengths) == 1 else _RUN_PATIENCE,
+            inverse=None if scheme.integrals else solver.kept(run),
+        )
+        return run.rates(x)
+
+    def _sizes(self, x: np.ndarray) -> np.ndarray:
+        return np.sqrt((x**2 @ self.evolving.T).max(axis=1, initial=0))
+
+    def _excess(self, polynomials: np.ndarray) -> np.ndarray:
+        """Each step's error, as a multiple of what is allowed."""
+        jumps = self._sizes(polynomials[:, 0] - self.rule.backward @ polynomials[:, 1:])
+        if not self.task.windows:
+            return jumps / self.task.jump
+        # A stiff start jumps by all of a correction that is still far below its later size.
+        sizes = self._sizes(polynomials[:, -1])
+        reference = np.maximum.accumulate(np.maximum(sizes, max(self.largest, float(np.median(sizes)))))
+        return jumps / (self.task.jump * reference + self.task.goal.absolute)
+
+    def advance(self, fields: Fields | None, edges: np.ndarray) -> None:
+        """Steps through one window."""
+        known: dict = {}
+        while len(edges) > 1:
+            self._check_limits(len(edges))
+            run = edges[: self.stride + 1]
+            lengths = np.diff(run)
+            try:
+                rates = self._solve(run, *self._read(fields, run, known))
+            except Exhausted:
+                raise
+            except Unsolved as failure:
+                if len(lengths) > 1:
+                    self.stride = max(1, len(lengths) // 4)
+                elif str(failure) != SINGULAR and lengths[0] > _SHORTEST * self.span:
+                    edges = _split(edges, np.array([2]))
+                else:
+                    raise (Unsolved(_BLOWS_UP.format(run[0])) if self.kept else failure) from None
+                continue
+            polynomials = self._polynomials(rates[0])
+            excess = np.where(lengths > _SHORTEST_FOR_ERROR * self.span, self._excess(polynomials), 0)
+            good = int(np.argmax(excess > 1)) if (excess > 1).any() else len(lengths)
+            if good:
+                self._accept(run[1 : good + 1], polynomials[:good], [rate[good - 1, -1] for rate in rates])
+            self.stride = min(self.longest, 2 * self.stride if good == len(lengths) else self.stride)
+            halvings = np.ceil(np.log2(np.clip(excess[good:], 1, 1e9)) / self.rule.stages)
+            edges = _split(edges[good:], 2 ** np.minimum(halvings, 3).astype(int))
+            known = {step: held for step, held in known.items() if step[0] >= edges[0]}
+
+    def _accept(self, times: np.ndarray, polynomials: np.ndarray, state: list[np.ndarray]) -> None:
+        self.times += times.tolist()
+        self.kept.append(polynomials)
+        self.state = np.array(state[: len(self.state)])
+        self.largest = max(self.largest, self._sizes(polynomials[:, -1]).max())
+        self.imbalance = max(self.imbalance, self.solver.factors[len(times) - 1].imbalance)
+        if self.largest > _BLOWN_UP:
+            raise Unsolved(_BLOWS_UP.format(times[-1]))
+
+    def _check_limits(self, ahead: int) -> None:
+        self.task.goal.check_clock()
+        steps = len(self.times) + ahead
+        if self.task.hasty and ahead > _MOST_HASTY_STEPS:
+            raise Exhausted("The error changes too fast in time for a rough estimate.")
+        if steps > _MOST_STEPS or steps * (self.rule.stages + 1) * self.space.size > _MOST_KEPT:
+            raise Exhausted(f"The time steps needed, from t = {self.times[-1]:.6g} on, are too many.")
+
+    def correction(self, more: list[np.ndarray], later: list[float]) -> Correction:
+        return Correction(
+            self.space, np.concatenate(self.kept + more), np.array(self.times + later), self.rule
+        )
+
+
+def _split(edges: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The edges, with each of the first steps cut into equal parts."""
+    step = np.repeat(np.arange(len(counts)), counts)
+    shares = (np.arange(len(step)) - np.repeat(np.cumsum(counts) - counts, counts)) / counts[step]
+    return np.append(edges[step] + shares * np.diff(edges)[step], edges[len(counts) :])
+
+
+def march(assembly: Assembly, task: Task, rule: Radau, edges: np.ndarray) -> Level:
+    """`edges` are the proposed steps. They include every break and every window's ends."""
+    space, windows = assembly.space, task.windows
+    steps = _March(assembly, task, rule, edges[0], edges[-1])
+    if task.since == 0:
+        steps.state = initial_state(space, steps.state, windows[0].fields if windows else None)
+    if not windows:
+        steps.advance(None, edges)
+    for index, window in list(enumerate(windows))[task.since :]:
+        if index:
+            steps.state = handed_over(space, steps.state, windows[index - 1], window)
+        steps.advance(window.fields, edges[(edges >= window.start) & (edges <= window.end)])
+    return Level(steps.correction([], []), steps.imbalance, np.empty(0))
