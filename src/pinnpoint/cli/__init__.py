@@ -1,0 +1,5 @@
+"""The `pinnpoint` command. docs/command.md is its manual."""
+
+from pinnpoint.cli.entry import main
+
+__all__ = ["main"]

@@ -1,0 +1,1 @@
+"""What people read and other programs open: reports, plots and exports."""

@@ -1,0 +1,78 @@
+"""The commands that start from a model file."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import msgspec
+
+from pinnpoint.cli.console import NOT_VERIFIED, pass_on_verdict, say, warn
+from pinnpoint.cli.folder import model_file
+from pinnpoint.errors import DomainViolation, PinnpointError
+from pinnpoint.output.columns import split_components
+from pinnpoint.output.sections import counted
+from pinnpoint.solution import load
+from pinnpoint.solution.queries import OutsidePoint
+from pinnpoint.tables import read_table, write_table
+
+
+def predict(arguments: Namespace) -> int:
+    """Add a column for each field to a table of points."""
+    solution = load(model_file(arguments.model))
+    _spare_the_model(arguments)
+    problem, outside = solution.problem, arguments.outside
+    table = read_table(arguments.points, problem.coordinates, reserved=problem.fields)
+    points = {name: table.numbers(name) for name in problem.coordinates}
+    try:
+        values = solution.predict(points, outside=outside)
+    except OutsidePoint as error:
+        raise DomainViolation(
+            f"{table.source}, line {table.line(error.index)}: {error} Use --outside nan to go on."
+        ) from None
+    values |= {text: solution.evaluate(text, points, outside=outside) for text in arguments.evaluate}
+    columns = split_components(values, 1, problem.system.space)
+    if arguments.out is None and sys.stdout.isatty():
+        with contextlib.redirect_stdout(io.StringIO()) as text:
+            write_table(table, columns, None)
+        say(text.getvalue().expandtabs().rstrip("\n"))
+    else:
+        write_table(table, columns, arguments.out)
+    return pass_on_verdict(solution.report)
+
+
+def compare(arguments: Namespace) -> int:
+    """Measure the error against a reference, or else against the classical solver."""
+    solution = load(model_file(arguments.model))
+    options = {name: getattr(arguments, name) for name in ("axes", "columns", "at", "max_seconds")}
+    comparison = solution.compare(arguments.reference, **options)
+    say(msgspec.json.format(msgspec.json.encode(comparison)).decode() if arguments.json else str(comparison))
+    status = pass_on_verdict(solution.report)
+    if comparison.refutes:
+        warn("pinnpoint: the classical solution contradicts this model's verdict.")
+        return NOT_VERIFIED
+    return status
+
+
+def export(arguments: Namespace) -> int:
+    """Write the fields on a mesh or a grid, for ParaView, a spreadsheet or NumPy."""
+    model = model_file(arguments.model)
+    if not (arguments.to or arguments.out):
+        raise PinnpointError("export needs --to vtu, --to csv or --to npz.")
+    solution = load(model)
+    _spare_the_model(arguments)
+    path: Path = arguments.out or model.with_suffix(f".{arguments.to}")
+    options = {name: getattr(arguments, name) for name in ("to", "size", "times", "evaluate")}
+    first, *parts = solution.export(path, **options)
+    say(f"{first} and the {counted(len(parts), 'file')} that it lists" if parts else str(first))
+    return pass_on_verdict(solution.report)
+
+
+def _spare_the_model(arguments: Namespace) -> None:
+    out = arguments.out
+    if out and os.path.exists(out) and os.path.samefile(out, model_file(arguments.model)):
+        raise PinnpointError(f"{out}: that is the model itself. Give --out another name.")
