@@ -6,56 +6,73 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
+from pinnpoint.classical.fem.batches import timed
 from pinnpoint.classical.fem.fields import MeshFields
 from pinnpoint.classical.fem.levels import Answer
 from pinnpoint.networks import Ansatz, Probe, Trace
 from pinnpoint.notation import field
 from pinnpoint.optimize import Linearised, Machine, Product
+from pinnpoint.problem import Sites
 from pinnpoint.terms.galerkin_misfits import Misfit, Slope, free_values
 
 _JACOBIAN_VALUES = 2_000_000  # in one chunk of rows, apart from their neighbours: 16 MB
+_TRANSPOSED_VALUES = 100_000  # a transpose is far faster in pieces that fit in the cache
+_PANEL = 96  # columns multiplied together: few enough to skip most of the lower triangle
 _KEPT_VALUES = 4_000_000  # nodes times hidden units; a larger pass is repeated for the gradient, not kept
 
 
+@dataclass(frozen=True, eq=False)
 class NodalValues:
-    """A network's U on the mesh of an answer."""
+    """A network's U on the mesh of an answer, or some entries of it."""
 
-    def __init__(self, answer: Answer, ansatz: Ansatz) -> None:
-        self.answer, self.ansatz = answer, ansatz
-        space, leaders, times = answer.discrete.space, answer.discrete.constraints.leaders, answer.samples[0]
+    answer: Answer
+    ansatz: Ansatz
+    sites: Sites
+    row: np.ndarray  # the field of each entry
+
+    @staticmethod
+    def of(answer: Answer, ansatz: Ansatz) -> NodalValues:
+        space, leaders = answer.discrete.space, answer.discrete.constraints.leaders
         sites = space.sites(answer.discrete.form.system.geometry, leaders)
-        self._points, self._piece = np.tile(sites.points, (len(times), 1)), np.tile(sites.piece, len(times))
         if answer.level.times is not None:
-            self._points = np.column_stack([self._points, np.repeat(times, len(leaders))])
-        self._row = np.tile(space.row_of[leaders], len(times))
-        self._slots = [field(name) for name in ansatz.fields]
-        self._chunks = _slices(len(self._row), ansatz.chunk(self._slots))
-        self._probes = [self._probe(rows) for rows in self._chunks]
-        self._keep = len(self._row) * sum(ansatz.network.sizes[1:]) <= _KEPT_VALUES
+            sites = Sites.joined([timed(sites, time) for time in answer.samples[0]])
+        return NodalValues(answer, ansatz, sites, np.tile(space.row_of[leaders], len(answer.samples[0])))
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> NodalValues:
+        return NodalValues(self.answer, self.ansatz, self.sites[rows], self.row[rows])
 
     def _probe(self, rows: slice | np.ndarray) -> tuple[Probe, np.ndarray]:
-        """The fields at some entries of U, and for each entry which of them it is."""
-        own = self._row[rows] == np.arange(len(self._slots))[:, None]
-        return self.ansatz.probe(self._slots, self._points[rows], self._piece[rows]), own
+        """The fields at some entries, and for each entry which of them it is."""
+        slots, sites = [field(name) for name in self.ansatz.fields], self.sites[rows]
+        own = 1.0 * (self.row[rows] == np.arange(len(slots))[:, None])
+        return self.ansatz.probe(slots, sites.points, sites.piece), own
 
-    def run(self, weights: np.ndarray) -> tuple[np.ndarray, list[Trace] | None]:
-        values, traces = np.empty(len(self._row)), []
-        for rows, (probe, own) in zip(self._chunks, self._probes, strict=True):
-            every, trace = probe.run(weights, self._keep)
-            values[rows] = every[0] if len(own) == 1 else (every * own).sum(axis=0)
-            traces += [trace] * self._keep
-        return values, traces or None
+    @functools.cached_property
+    def _chunks(self) -> list[tuple[slice, Probe, np.ndarray]]:
+        size = self.ansatz.chunk([field(self.ansatz.fields[0])])
+        return [(rows, *self._probe(rows)) for rows in _slices(len(self), size)]
 
-    def gradient(self, weights: np.ndarray, traces: list[Trace] | None, signal: np.ndarray) -> np.ndarray:
+    def run(self, weights: np.ndarray) -> tuple[np.ndarray, list[Trace]]:
+        """The values, and the passes that gave them if those are small enough to keep."""
+        values, traces = np.empty(len(self)), []
+        keep = len(self) * sum(self.ansatz.network.sizes[1:]) <= _KEPT_VALUES
+        for rows, probe, own in self._chunks:
+            every, trace = probe.run(weights, keep)
+            values[rows] = (every * own).sum(axis=0)
+            traces += [trace] * keep
+        return values, traces
+
+    def gradient(self, weights: np.ndarray, traces: list[Trace], signal: np.ndarray) -> np.ndarray:
         """The derivative of signal . U by the weights."""
         total = np.zeros_like(weights)
-        for index, (rows, (probe, own)) in enumerate(zip(self._chunks, self._probes, strict=True)):
+        for index, (rows, probe, own) in enumerate(self._chunks):
             trace = traces[index] if traces else probe.run(weights)[1]
             total += trace.gradient(probe.signal(own * signal[rows]))
         return total
@@ -63,16 +80,18 @@ class NodalValues:
     def jacobian(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """(rows, weights)"""
         result = np.empty((len(rows), len(weights)))
-        # The transpose is far faster in pieces that fit in the cache.
-        for part in _slices(len(rows), max(128, 100_000 // len(weights))):
+
+        for part in _slices(len(rows), max(128, _TRANSPOSED_VALUES // len(weights))):
             probe, own = self._probe(rows[part])
-            result[part] = probe.run(weights)[1].jacobian(probe.signal(1.0 * own)).T
+            result[part] = probe.run(weights)[1].jacobian(probe.signal(own)).T
         return result
 
     def fields(self, weights: np.ndarray) -> MeshFields:
         """The finite-element functions that have the network's free values."""
         answer = self.answer
-        change = (self.run(weights)[0] - free_values(answer)).reshape(len(answer.samples[0]), -1)
+        change = (self.run(weights)[0] - free_values(answer, answer.fields)).reshape(
+            len(answer.samples[0]), answer.discrete.free
+        )
         change = (answer.discrete.constraints.spread @ change.T).T
         states = answer.fields.states.copy()
         if answer.level.times is None:
@@ -105,27 +124,13 @@ class WeakBlock:
         values, traces = self.nodal.run(weights)
         return _Residual(self, weights, traces, *self.misfit.at(values))
 
-    def chunks(self, count: int) -> list[np.ndarray]:
-        """Groups of the residual's rows that lie close together, and so have few neighbours outside."""
-        per_time = count // len(self.nodal.answer.samples[0])
-        order = np.r_[self._nearby, len(self._nearby) : per_time]
-        rows = (np.arange(0, count, per_time)[:, None] + order).ravel()
-        size = max(256, _JACOBIAN_VALUES // self.nodal.ansatz.network.size)
-        return [rows[part] for part in _slices(count, size)]
-
-    @functools.cached_property
-    def _nearby(self) -> np.ndarray:
-        from scipy.spatial import KDTree
-
-        return KDTree(self.nodal.answer.discrete.structure.points).indices
-
 
 class _Residual(Linearised):
     def __init__(
         self,
         block: WeakBlock,
         weights: np.ndarray,
-        traces: list[Trace] | None,
+        traces: list[Trace],
         residual: np.ndarray,
         slope: Slope | None,
     ) -> None:
@@ -142,9 +147,7 @@ class _Residual(Linearised):
         return self._block.nodal.gradient(self._weights, self._traces, on_values)
 
     def jacobian(self, scales: np.ndarray) -> np.ndarray:
-        whole = self._block.nodal.jacobian(
-            self._weights, np.arange(len(free_values(self._block.nodal.answer)))
-        )
+        whole = self._block.nodal.jacobian(self._weights, np.arange(len(self._block.nodal)))
         return scales[0] * (self._slope() @ whole if self._slope else whole).T
 
     def gram(self, term_weights: np.ndarray, product: Product) -> np.ndarray:
@@ -157,6 +160,24 @@ class _Residual(Linearised):
             near = np.unique(part.indices)
             jacobian = block.nodal.jacobian(self._weights, near)
             mixed = part[:, near] @ jacobian
-            return product(mixed.T) if self._slope else jacobian[np.searchsorted(near, rows)].T @ mixed
+            if self._slope:
+                return product(mixed.T)
+            return _upper(jacobian[np.searchsorted(near, rows)], mixed, product)
 
-        return term_weights[0] * block.machine.total(share, block.chunks(self.residual.size))
+        order, size = block.misfit.order, max(256, _JACOBIAN_VALUES // len(self._weights))
+        chunks = [order[part] for part in _slices(len(order), size)]
+        upper = np.triu(term_weights[0] * block.machine.total(share, chunks))
+        return upper + np.triu(upper, 1).T
+
+
+def _upper(first: np.ndarray, second: np.ndarray, product: Product) -> np.ndarray:
+    """A matrix whose upper triangle, summed over chunks, is that of the symmetric sum of first' second."""
+    if product is not Machine().product:  # a device squares matrices, and ab = ((a + b)^2 - (a - b)^2) / 4
+        balance = math.sqrt(np.linalg.norm(second) / np.linalg.norm(first)) or 1.0
+        first, second = first * balance, second / balance
+        return (product((first + second).T) - product((first - second).T)) / 4
+    size = first.shape[1]
+    result = np.zeros((size, size))
+    for panel in _slices(size, _PANEL):
+        result[panel, panel.start :] = first[:, panel].T @ second[:, panel.start :]
+    return result

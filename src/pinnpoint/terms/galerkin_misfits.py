@@ -14,14 +14,13 @@ import numpy as np
 from scipy import sparse
 
 from pinnpoint.classical.fem.assembly import scattered, summed
+from pinnpoint.classical.fem.fields import MeshFields
 from pinnpoint.classical.fem.levels import Answer
 from pinnpoint.classical.fem.stepping import SLOPES, stage_states
 from pinnpoint.errors import ProblemError
 
-import os
-
 # Gradients count as much as values in an error that varies over this share of the domain.
-GRADIENT_LENGTH = float(os.environ.get("GL", 0.03))
+GRADIENT_LENGTH = 0.05
 
 Slope = Callable[[], sparse.csr_array]
 
@@ -31,22 +30,37 @@ class Misfit:
     """The loss is r' N r, where `at(U)` gives r and, on demand, its derivative by U."""
 
     name: str
+    answer: Answer
     at: Callable[[np.ndarray], tuple[np.ndarray, Slope | None]]  # None where the derivative is the identity
+    order: np.ndarray  # the entries of r, with neighbours close together
     norm: sparse.csr_array | None = None  # N; None for the identity
 
+    def loss(self, fields: MeshFields) -> float:
+        with np.errstate(all="ignore"):
+            residual = self.at(free_values(self.answer, fields))[0]
+            return float(residual @ (residual if self.norm is None else self.norm @ residual))
 
-def free_values(answer: Answer) -> np.ndarray:
-    """The finite-element solution's U."""
-    return answer.samples[2][:, answer.discrete.constraints.leaders].ravel()
+
+def free_values(answer: Answer, fields: MeshFields) -> np.ndarray:
+    """The U of fields on the answer's mesh."""
+    return fields.states[:, -len(SLOPES) :, answer.discrete.constraints.leaders].ravel()
+
+
+def _by_neighbours(answer: Answer, per_time: int) -> np.ndarray:
+    from scipy.spatial import KDTree
+
+    discrete = answer.discrete
+    order = np.r_[KDTree(discrete.structure.points).indices, discrete.free : per_time]
+    return (per_time * np.arange(len(answer.samples[0]))[:, None] + order).ravel()
 
 
 def whitened(answer: Answer, spreads: np.ndarray) -> Misfit:
-    """The Newton correction K^-1 (K U - F), in a norm of values and gradients.
+    """The Newton correction K^-1 (K U - F), over K^-1 F, in a norm of values and gradients.
 
     It equals U - K^-1 F, so one solve serves every evaluation; for a nonlinear equation that solve is
     Newton's method run to its end. Unlike K itself, the norm is positive for any equation.
     """
-    discrete, target = answer.discrete, free_values(answer)
+    discrete, target = answer.discrete, free_values(answer, answer.fields)
     space, constraints = discrete.space, discrete.constraints
     volume = sum(batch.weights.sum() for batch in discrete.batches)
     length = GRADIENT_LENGTH * np.ptp(space.nodes, axis=0).max()
@@ -60,7 +74,28 @@ def whitened(answer: Answer, spreads: np.ndarray) -> Misfit:
     spread = sparse.diags_array(1 / spreads[space.row_of]) @ constraints.spread
     in_space = spread.T @ (discrete.mass + summed(parts, space.size)) @ spread
     norm = sparse.kron(sparse.diags_array(answer.samples[1]), in_space, "csr")
-    return Misfit("whitened residual", lambda values: (values - target, None), norm)
+    norm, order = norm / (target @ norm @ target or 1.0), _by_neighbours(answer, discrete.free)
+    return Misfit("whitened residual", answer, lambda values: (values - target, None), order, norm)
+
+
+def sampled(
+    answer: Answer, spreads: np.ndarray, values: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, Misfit]:
+    """About `count` entries of U, and the mean square of the Newton correction as they estimate it.
+
+    Each entry of the correction is an error in its own right, so a sample is sound. That is not so for
+    the plain residual, whose entries say nothing of the error until all are small. A third each of the
+    sample follows volume, the density of the nodes, and the present error.
+    """
+    discrete, target = answer.discrete, free_values(answer, answer.fields)
+    volume = np.outer(answer.samples[1], discrete.constraints.gather @ discrete.mass.diagonal())
+    weight = (volume / spreads[discrete.structure.row] ** 2).ravel()
+    shares = volume.ravel(), np.ones(len(target)), weight * (values - target) ** 2
+    chance = np.minimum(count / 3 * sum(share / (share.sum() or 1) for share in shares), 1)
+    rows = np.flatnonzero(rng.random(len(target)) < chance)
+    scale = sparse.diags_array(np.sqrt(weight[rows] / chance[rows])).tocsr()
+    order, target = np.arange(len(rows)), target[rows]
+    return rows, Misfit("sample", answer, lambda some: (scale @ (some - target), lambda: scale), order)
 
 
 def plain(answer: Answer, spreads: np.ndarray) -> Misfit:
@@ -70,7 +105,7 @@ def plain(answer: Answer, spreads: np.ndarray) -> Misfit:
         raise ProblemError(
             "whiten = false: the plain Galerkin residual needs equations of first order in time."
         )
-    system, solution = _Assembled(answer), free_values(answer)
+    system, solution = _Assembled(answer), free_values(answer, answer.fields)
     matrix = system.matrix(solution)
     # In a system, each equation is weighted so that a change of one spread moves all of them alike.
     rows = np.tile(
@@ -82,17 +117,17 @@ def plain(answer: Answer, spreads: np.ndarray) -> Misfit:
     at_solution = system.residual(solution)
     load = matrix @ solution - at_solution
     scale /= np.linalg.norm(scale * load) or 1.0
-    weigh = sparse.diags_array(scale)
+    weigh, order = sparse.diags_array(scale), _by_neighbours(answer, discrete.count)
     if discrete.form.linear:
         matrix, load = (weigh @ matrix).tocsr(), scale * load
-        return Misfit("relative residual", lambda values: (matrix @ values - load, lambda: matrix))
-    return Misfit(
-        "relative residual",
-        lambda values: (
-            scale * system.residual(values),
-            functools.cache(lambda: weigh @ system.matrix(values)),
-        ),
-    )
+        return Misfit(
+            "relative residual", answer, lambda values: (matrix @ values - load, lambda: matrix), order
+        )
+
+    def assembled(values: np.ndarray) -> tuple[np.ndarray, Slope]:
+        return scale * system.residual(values), functools.cache(lambda: weigh @ system.matrix(values))
+
+    return Misfit("relative residual", answer, assembled, order)
 
 
 class _Assembled:

@@ -18,13 +18,15 @@ from pinnpoint.classical.fem.form import WeakForm
 from pinnpoint.classical.fem.levels import Answer, Level, Levels, halved
 from pinnpoint.classical.fem.steady import Accuracy, Exhausted
 from pinnpoint.classical.fem.stepping import StepFailure
-from pinnpoint.geometry import cell_volumes, longest_edges, refine
+from pinnpoint.geometry import Mesh, cell_volumes, longest_edges, refine
 from pinnpoint.problem import Window
 
 # The cells or steps that hold this share of the indicator are refined ...
 BULK = 0.85
 # ... unless they are more than this share of all, when refining everything reuses the finer solve.
 MOSTLY = 0.4
+# A round is not worth its cost unless it refines cells with this share of the indicator.
+WORTHWHILE = 0.5
 # Space or time is left alone while it causes less than this share of what the other does.
 MINOR = 0.3
 # Each refinement is taken to leave at least half the error, as at a crack, or as much as the last one did.
@@ -90,7 +92,7 @@ def affordable(form: WeakForm, level: Level, finer: bool = False) -> bool:
     """Whether a level fits in memory, or with `finer` the one after it."""
     dimension = level.mesh.points.shape[1]
     count = dataclasses.replace(level, degree=2) if finer else level
-    unknowns = count.unknowns(len(form.roles)) * (2**dimension if finer and level.degree == 2 else 1)
+    unknowns = count.unknowns(form) * (2**dimension if finer and level.degree == 2 else 1)
     steps = 0 if level.times is None else (len(level.times) - 1) * (1 + finer)
     limit = (MAX_MIXED_UNKNOWNS if form.mixed else MAX_UNKNOWNS)[dimension]
     return unknowns <= limit and unknowns * steps <= MAX_HISTORY
@@ -141,11 +143,9 @@ def pairs(
             if by_space < MINOR * by_time:
                 in_space = in_space[:0]
         if len(in_space) and not fixed_mesh:
-            # Periodic faces keep matching nodes only under uniform refinement.
-            marked = None if form.system.periodic else _marked(_by_cell(pair, in_space, scale))
-            mesh = fine.level.mesh if marked is None and level.degree == 2 else refine(geometry, mesh, marked)
+            mesh = _refined(form, pair, _by_cell(pair, in_space, scale), times)
         if mesh is level.mesh and times is level.times:
-            raise Exhausted("the mesh or the time steps that limit the accuracy are pinned")
+            raise Exhausted("it is pinned")
         following = Level(mesh, level.degree, times)
         if not affordable(form, following, finer=True):
             break
@@ -153,6 +153,23 @@ def pairs(
         same = mesh is fine.level.mesh and level.degree == 2 and np.array_equal(times, fine.level.times)  # type: ignore[arg-type]
         coarse = fine if same else solve_patiently(levels, following, accuracy, windows, fine)
     raise Exhausted("a finer mesh would not fit in memory")
+
+
+def _refined(form: WeakForm, pair: Pair, indicator: np.ndarray, times: np.ndarray | None) -> Mesh:
+    """The next coarse mesh. Near the limit of memory, only the worst cells are refined."""
+    geometry, level = form.system.geometry, pair.coarse.level
+    # Periodic faces keep matching nodes only under uniform refinement.
+    marked = None if form.system.periodic else _marked(indicator)
+    mesh = (
+        pair.fine.level.mesh if marked is None and level.degree == 2 else refine(geometry, level.mesh, marked)
+    )
+    worst = np.argsort(-indicator, kind="stable")[: len(indicator) if marked is None else len(marked)]
+    while not (form.system.periodic or affordable(form, Level(mesh, level.degree, times), finer=True)):
+        worst = worst[: len(worst) // 2]
+        if indicator[worst].sum() <= WORTHWHILE * indicator.sum():
+            break
+        mesh = refine(geometry, level.mesh, worst)
+    return mesh
 
 
 def _marked(indicator: np.ndarray) -> np.ndarray | None:

@@ -72,7 +72,7 @@ class FemEstimator:
         system, form = self._system, self._levels.form
         if self._level is None:
             level = Level(graded(system, system.geometry.mesh()), 2, None)
-            if not form.mixed and level.unknowns(len(system.fields)) > LARGE:
+            if not form.mixed and level.unknowns(form) > LARGE:
                 level = dataclasses.replace(level, degree=1)
             if not affordable(form, level):
                 raise ClassicalFailure(f"{level.describe()} would not fit in memory")

@@ -39,13 +39,11 @@ class Level:
     degree: int
     times: np.ndarray | None  # (steps + 1,)
 
-    def unknowns(self, fields: int) -> float:
+    def unknowns(self, form: WeakForm) -> float:
         """About how many there are at one time."""
         mesh = self.mesh
-        per_field = (
-            len(mesh.points) if self.degree == 1 else NODES_PER_CELL[mesh.points.shape[1]] * len(mesh.cells)
-        )
-        return fields * per_field
+        nodes = {1: len(mesh.points), 2: NODES_PER_CELL[mesh.points.shape[1]] * len(mesh.cells)}
+        return sum(nodes[degree] for degree in form.degrees(self.degree))
 
     def describe(self) -> str:
         cells = ("segments", "triangles", "tetrahedra")[self.mesh.points.shape[1] - 1]

@@ -1,0 +1,66 @@
+"""Training on the weak form: choose a mesh, fit the network's nodal values, and judge the two together."""
+
+from __future__ import annotations
+
+import math
+
+from pinnpoint.problem import Problem
+from pinnpoint.solution import Solution, Term
+from pinnpoint.solution.nodal import Nodal
+from pinnpoint.training.checking import Check, Checker
+from pinnpoint.training.diagnosis import interrupted
+from pinnpoint.training.galerkin_fit import NodalFit
+from pinnpoint.training.galerkin_mesh import Meshing, choose_mesh
+from pinnpoint.training.policy import describe_network
+from pinnpoint.training.reporting import Outcome
+from pinnpoint.training.run import Run, Stop, finite
+from pinnpoint.training.scales import estimate_scales
+from pinnpoint.training.steppers import optimizer_for
+from pinnpoint.training.stretch import whole
+
+
+def train_galerkin(problem: Problem, run: Run, resumed: Solution | None) -> Outcome:
+    """A resumed run keeps the network. The mesh is chosen again, since tol may have changed."""
+    system, settings = problem.system, run.settings
+    checker = Checker(problem, run, estimate_scales(whole(system)).spreads)
+    meshing = choose_mesh(checker, run, shifted=bool(problem.standard.offsets))
+    saved = resumed.windows[0].fields if resumed else None
+    fit, stop = NodalFit(run, meshing, saved.model if isinstance(saved, Nodal) else None), None
+    try:
+        fit.converge()
+    except Stop as error:
+        stop = error
+    except KeyboardInterrupt:
+        stop = interrupted()
+
+    best, network = fit.best, fit.best.model.ansatz.network
+    check = meshing.check(best.values, settings.tol) if settings.verify else Check(math.inf)
+    parts = {"network": meshing.distance(best.values), "mesh": meshing.error}
+    text = "; ".join(dict.fromkeys(equation.text for equation in system.equations))
+    details = {
+        "method": "galerkin",
+        "network": f"{describe_network(network)}, on {meshing.answer.level.describe()}",
+        "optimizer": optimizer_for(settings, network.size),
+        "error_parts": {name: value for name, value in parts.items() if math.isfinite(value)},
+        "terms": [Term(fit.misfit.name, text, loss=finite(fit.misfit.loss(best.values)), weight=1.0)],
+    }
+    stop = _shortfall(meshing, run, stop) if settings.verify else stop
+    return Outcome((whole(system).window(best),), check, stop, checker, details)
+
+
+def _shortfall(meshing: Meshing, run: Run, stop: Stop | None) -> Stop | None:
+    """What to say if the answer is not verified."""
+    settings = run.settings
+    if meshing.shortfall and not meshing.error + meshing.margin < settings.tol:
+        advice = (
+            "Unpin it, or give a smaller mesh_size."
+            if settings.pin_mesh
+            else "Allow more time, or loosen tol."
+        )
+        size = f"its own error is {meshing.error:.1e}" if meshing.reference else "it was not checked"
+        return Stop(f"the mesh is not known to be fine enough: {size}, and {meshing.shortfall}.", advice)
+    if stop is None and settings.fem_tol:
+        return Stop(
+            "training ended at fem_tol from the finite-element solution.", "Lower fem_tol, or leave it out."
+        )
+    return stop
