@@ -28,7 +28,7 @@ def check(arguments: Namespace) -> int:
     sections = describe(problem, resolve_settings(problem, _flags(arguments)))
     if arguments.plot:
         from pinnpoint.output.figures import save_figure
-        from pinnpoint.output.outline import geometry_figure
+        from pinnpoint.output.sketch import geometry_figure
 
         save_figure(geometry_figure(problem), arguments.plot)
     say(as_text(sections))
@@ -54,9 +54,8 @@ def solve(arguments: Namespace) -> int:
     if not arguments.quiet:
         say(f"{report_text(solution.report)}\n\nModel:  {out / folder.MODEL}\nReport: {out / folder.PAGE}")
     if not solution.report.accepted:
-        warn(
-            f"pinnpoint: {verdict_text(solution.report) if arguments.quiet else 'the answer is not verified.'}"
-        )
+        why = verdict_text(solution.report) if arguments.quiet else "the answer is not verified."
+        warn(f"pinnpoint: {why}")
     return status_of(solution.report)
 
 

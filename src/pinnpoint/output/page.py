@@ -2,12 +2,74 @@
 
 from __future__ import annotations
 
-from pinnpoint.output.sections import escaped
-from pinnpoint.output.text import report_html
+from pinnpoint.output.charts import COLUMNS, INK, Plot
+from pinnpoint.output.plots import plots_of
+from pinnpoint.output.sections import Section, as_html, escaped
+from pinnpoint.output.svg import panel_svg
+from pinnpoint.output.text import report_sections, verdict_html
+from pinnpoint.problem import Problem
 from pinnpoint.solution import Solution
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_STYLE = f"""
+body {{ font: 15px/1.45 system-ui, sans-serif; color: {INK}; background: #fff; max-width: 1240px;
+  margin: 24px auto; padding: 0 20px; overflow-wrap: anywhere }}
+h1 {{ font-size: 15px; font-weight: 500; color: #57606a }}
+h2 {{ font-size: 19px; margin: 28px 0 2px }}
+h3 {{ font-size: 15px; margin: 20px 0 4px }}
+p {{ margin: 4px 0 8px }}
+section p, .caption {{ color: #57606a; font-size: 14px }}
+.verdict {{ background: #f6f8fa }}
+.verdict h2 {{ font-size: 26px; margin: 6px 0 0 }}
+.panels {{ display: grid; gap: 8px 12px; align-items: start; grid-template-columns: repeat({COLUMNS}, 1fr) }}
+.panels.few {{ grid-template-columns: repeat(2, minmax(0, 500px)) }}
+@media (max-width: 760px) {{ .panels, .panels.few {{ grid-template-columns: 1fr }} }}
+svg {{ font-size: 11px; fill: #57606a; overflow: visible }}
+svg .title {{ font-size: 13px; font-weight: 600; fill: {INK} }}
+svg .name {{ font-size: 12px; fill: {INK} }}
+svg .line {{ fill: none; stroke-linecap: round; stroke-linejoin: round }}
+section {{ overflow-x: auto }}
+table {{ border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums;
+  overflow-wrap: normal }}
+th, td {{ padding: 3px 24px 3px 0; border-bottom: 1px solid #e3e6ea; vertical-align: top }}
+th {{ color: #57606a; font-weight: 500; white-space: nowrap }}
+"""
 
 
 def report_page(solution: Solution, title: str) -> str:
+    report = solution.report
+    sections = [*report_sections(report), _statement(solution.problem)]
     return (
-        f'<!doctype html><meta charset="utf-8"><title>{escaped(title)}</title>{report_html(solution.report)}'
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{escaped(title)}: {report.verdict}</title><style>{_STYLE}</style></head>\n"
+        f"<body><h1>{escaped(title)}</h1>\n{verdict_html(report)}"
+        f"{''.join(map(_plot_html, plots_of(solution)))}"
+        f"<h2>Details</h2>\n{as_html(sections)}</body></html>\n"
     )
+
+
+def _plot_html(plot: Plot) -> str:
+    kind = "panels few" if len(plot.panels) in (1, 2, 4) else "panels"
+    return (
+        f'<h2 id="{plot.name}">{plot.title}</h2><p class="caption">{escaped(plot.caption)}</p>\n'
+        f'<div class="{kind}">{"".join(map(panel_svg, plot.panels))}</div>\n'
+    )
+
+
+def _as_stated(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} = {item}" for key, item in value.items())
+    return str(value)
+
+
+def _statement(problem: Problem) -> Section:
+    """What the terms leave unsaid, so that the page alone tells which problem was solved."""
+    tables = problem.to_dict()
+    rows = [
+        (table if index == 0 else "", name, _as_stated(value))
+        for table in ("domain", "shapes", "constants")
+        for index, (name, value) in enumerate(tables.get(table, {}).items())
+    ]
+    return Section("Problem", rows + [("periodic in", name, "") for name in problem.system.periodic])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -59,10 +60,16 @@ def _fields(report: Report) -> Section:
     # An estimate that cannot be trusted is no figure to quote.
     errors = report.field_errors if report.estimated_error is not None else {}
     rows = [
-        (name, small(errors.get(name)), f"{scale['mean']:.6g}", f"{scale['spread']:.4g}")
+        (name, small(errors.get(name)), _mean(scale["mean"], scale["spread"]), f"{scale['spread']:.4g}")
         for name, scale in report.scales.items()
     ]
     return Section("Fields", rows, ("field", "estimated error", "mean", "standard deviation"))
+
+
+def _mean(mean: float, spread: float) -> str:
+    """It comes from a sample, so digits far below the spread mean nothing."""
+    digits = 2 - math.floor(math.log10(spread)) if 0 < spread < math.inf else 300
+    return f"{round(mean, digits) + 0.0:.8g}"
 
 
 def _terms(report: Report) -> Section:

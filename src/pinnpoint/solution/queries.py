@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pinnpoint.errors import DomainViolation, ProblemError, ShapeMismatch, suggest
-from pinnpoint.geometry.box import rounding
-from pinnpoint.problem import Problem, Sites
+from pinnpoint.geometry.box import Box, rounding
+from pinnpoint.problem import Problem, Sites, System
 from pinnpoint.problem.evaluation import describe_point
 
 
@@ -23,12 +24,10 @@ def _numbers(name: str, value: Any) -> np.ndarray:
     try:
         array = np.asarray(value)
         if array.dtype.kind in "iufO":
-            return (
-                np.ma.filled(value.astype(float), np.nan)
-                if np.ma.isMaskedArray(value)
-                else array.astype(float)
-            )
-    except (TypeError, ValueError):
+            if isinstance(value, np.ndarray) and hasattr(value, "mask"):  # np.ma is slow to import
+                return np.ma.filled(value.astype(float), np.nan)
+            return array.astype(float, copy=False)
+    except (TypeError, ValueError, OverflowError):
         pass
     raise ShapeMismatch(f"{name} must be a real number, or a regular array of real numbers.")
 
@@ -55,13 +54,23 @@ def query_points(
         raise ShapeMismatch(f"no values for {', '.join(missing)}. This solution needs {listed}.")
     arrays = [_numbers(name, given[name]) for name in names]
     try:
-        shape = np.broadcast_shapes(*(array.shape for array in arrays))
+        shape = np.broadcast(*arrays).shape
     except ValueError:
         shapes = ", ".join(f"{name} is {array.shape}" for name, array in zip(names, arrays, strict=True))
         raise ShapeMismatch(
             f"the shapes do not broadcast together: {shapes}. For a grid, pass {names[0]}[:, None]."
         ) from None
-    return np.column_stack([np.broadcast_to(array, shape).ravel() for array in arrays]), shape
+    # Each coordinate stays contiguous: NumPy is several times slower along a short last axis.
+    columns = np.empty((len(names), *shape))
+    for index, array in enumerate(arrays):
+        columns[index] = array
+    return columns.reshape(len(names), -1).T, shape
+
+
+@functools.lru_cache(maxsize=8)
+def _accepted(system: System) -> tuple[np.ndarray, np.ndarray]:
+    (low, high), slack = system.bounds, rounding(system.bounds)
+    return low - slack, high + slack
 
 
 def locate(problem: Problem, points: np.ndarray, outside: str) -> tuple[Sites, np.ndarray]:
@@ -69,24 +78,28 @@ def locate(problem: Problem, points: np.ndarray, outside: str) -> tuple[Sites, n
     if outside not in ("raise", "nan"):
         raise ProblemError(f'outside must be "raise" or "nan", not {outside!r}.')
     system = problem.system
-    (low, high), slack = system.bounds, rounding(system.bounds)
-    in_range = (points >= low - slack) & (points <= high + slack)
-    piece = np.full(len(points), -1)
-    rows = in_range.all(axis=1)
-    piece[rows] = system.geometry.locate(points[rows, : len(system.space)])
-    inside = piece >= 0
-    if outside == "raise" and not inside.all():
-        first = int(np.argmin(inside))
-        axis = int(np.argmin(in_range[first]))
-        why = (
-            "it is not in the shape"
-            if rows[first]
-            else f"{system.coordinates[axis]} is {low[axis]:g} to {high[axis]:g}"
-        )
-        others = f" ({(~inside).sum():,} of {len(points):,} points are outside)" if len(points) > 1 else ""
-        error = OutsidePoint(
-            f"{describe_point(system.coordinates, points[first])} is outside the domain: {why}{others}."
-        )
-        error.index = first
-        raise error
-    return Sites(problem.standard.clock(np.clip(points[inside], low, high)), piece[inside]), inside
+    (low, high), (least, most) = system.bounds, _accepted(system)
+    inside = np.logical_and.reduce((points >= least) & (points <= most), axis=1)
+    kept = points if inside.all() else points[inside]
+    if isinstance(system.geometry, Box) and len(system.geometry.pieces) == 1:
+        piece = np.zeros(len(kept), dtype=int)
+    elif (piece := system.geometry.locate(kept[:, : len(system.space)])).min(initial=0) < 0:
+        inside[inside] = piece >= 0
+        kept, piece = kept[piece >= 0], piece[piece >= 0]
+    if outside == "raise" and len(kept) < len(points):
+        raise _violation(system, points, inside)
+    return Sites(problem.standard.clock(np.minimum(np.maximum(kept, low), high)), piece), inside
+
+
+def _violation(system: System, points: np.ndarray, inside: np.ndarray) -> OutsidePoint:
+    first, (low, high), (least, most) = int(np.argmin(inside)), system.bounds, _accepted(system)
+    in_range = (points[first] >= least) & (points[first] <= most)
+    axis = int(np.argmin(in_range))
+    why = f"{system.coordinates[axis]} is {low[axis]:g} to {high[axis]:g}"
+    why = "it is not in the shape" if in_range.all() else why
+    others = f" ({(~inside).sum():,} of {len(points):,} points are outside)" if len(points) > 1 else ""
+    error = OutsidePoint(
+        f"{describe_point(system.coordinates, points[first])} is outside the domain: {why}{others}."
+    )
+    error.index = first
+    return error

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from pinnpoint.errors import ProblemError
 from pinnpoint.notation import Expr
+from pinnpoint.notation.tensors import Tensor
 from pinnpoint.problem import Problem, Settings, Timeline, Window, evaluate
 from pinnpoint.problem.problem import Functions
 from pinnpoint.solution import storage
 from pinnpoint.solution.queries import locate, query_points
 from pinnpoint.solution.report import Report
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from pinnpoint.solution.comparison import Comparison
+
 Outside = Literal["raise", "nan"]
+_MOST_PARSED = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,10 +49,8 @@ class Solution:
         an array whose last axis lists them in order. A point outside the domain raises DomainViolation,
         or with `outside="nan"` gives NaN.
         """
-        fields = self.problem.fields
-        roots = [self.problem.expression(name).item() for name in fields]
-        values = self._values(roots, points, coordinates, outside)
-        return {name: values[index, ...] for index, name in enumerate(fields)}
+        values = self._values(self._field_roots, points, coordinates, outside)
+        return {name: values[index, ...] for index, name in enumerate(self.problem.fields)}
 
     def evaluate(
         self, text: str, points: Any = None, /, *, outside: Outside = "raise", **coordinates: Any
@@ -51,22 +59,91 @@ class Solution:
 
         The components of a vector or a matrix are the last axes of the result.
         """
-        value = self.problem.expression(text)
+        value = self._expression(text)
         values = self._values(list(value.flat), points, coordinates, outside)
         return np.moveaxis(values, 0, -1).reshape(values.shape[1:] + value.shape)
+
+    def compare(
+        self,
+        reference: Any = None,
+        *,
+        axes: str | Sequence[str] | None = None,
+        columns: Mapping[str, str | int] | None = None,
+        at: Mapping[str, float] | None = None,
+        max_seconds: float | None = None,
+    ) -> Comparison:
+        """Measure each field against a reference, or without one against the classical solver.
+
+        `reference` is a table, an NPZ or MAT file, a mapping of arrays or a DataFrame; docs/tables.md
+        explains `axes`, `columns` and `at`. `max_seconds` is the classical solver's budget.
+        """
+        from pinnpoint.solution import comparison
+
+        if reference is not None:
+            return comparison.with_table(self, reference, axes=axes, columns=columns, at=at)
+        if axes or columns or at:
+            raise ProblemError("axes, columns and at describe a reference, but none is given.")
+        return comparison.with_classical(self, max_seconds)
+
+    def plot(self) -> dict[str, Figure]:
+        """The report's plots as pyplot figures: "fields", and "error" and "history" where there are any."""
+        from pinnpoint.output.figures import solution_figures
+
+        return solution_figures(self)
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        to: str | None = None,
+        size: float | None = None,
+        times: int | None = None,
+        evaluate: Sequence[str] = (),
+    ) -> list[Path]:
+        """Write the fields, and any expressions to `evaluate`, as "vtu", "csv" or "npz".
+
+        The format is `to`, or else the path's ending; a bare format writes `solution.FORMAT`. `size` is
+        the spacing of the points, and `times` the number of instants. Returns the files written, with the
+        one to open first.
+        """
+        from pinnpoint.output.export import export
+
+        return export(
+            self, Path(path), to, size, times, [evaluate] if isinstance(evaluate, str) else evaluate
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained file. An existing file is replaced only by a complete new one."""
+        storage.write(
+            Path(path), **{part.name: getattr(self, part.name) for part in dataclasses.fields(self)}
+        )
+
+    @functools.cached_property
+    def _field_roots(self) -> list[Expr]:
+        return [self._expression(name).item() for name in self.problem.fields]
+
+    @functools.cached_property
+    def _parsed(self) -> dict[str, Tensor]:
+        return {}
+
+    def _expression(self, text: str) -> Tensor:
+        """Parsing takes longer than evaluating at one point, and callers repeat the same text."""
+        if (value := self._parsed.get(text)) is None:
+            if len(self._parsed) >= _MOST_PARSED:
+                self._parsed.clear()
+            value = self._parsed[text] = self.problem.expression(text)
+        return value
 
     def _values(
         self, roots: Sequence[Expr], points: Any, named: Mapping[str, Any], outside: Outside
     ) -> np.ndarray:
         flat, shape = query_points(self.problem.coordinates, points, named)
         sites, inside = locate(self.problem, flat, outside)
-        values = np.full((len(roots), len(flat)), np.nan)
-        values[:, inside] = evaluate(self.problem.system, roots, sites, Timeline(self.windows))
+        values = evaluate(self.problem.system, roots, sites, Timeline(self.windows))
+        if len(sites) < len(flat):
+            known, values = values, np.full((len(roots), len(flat)), np.nan)
+            values[:, inside] = known
         return values.reshape(len(roots), *shape)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained file. An existing file is replaced only by a complete new one."""
-        storage.write(Path(path), **vars(self))
 
     def __repr__(self) -> str:
         return f"<Solution for {', '.join(self.problem.fields)}; {self.report.headline}>"
