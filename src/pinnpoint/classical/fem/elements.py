@@ -51,6 +51,13 @@ def rule(dimension: int, order: int) -> tuple[np.ndarray, np.ndarray]:
 
     if not dimension:
         return np.ones((1, 1)), np.ones(1)
+    if dimension == 3 and order > 4:  # none of scikit-fem's higher rules passes the tests below
+        from scipy.special import roots_sh_jacobi
+
+        (a, wa), (b, wb), (c, wc) = (roots_sh_jacobi(order // 2 + 1, p, 1) for p in (3, 2, 1))
+        a, b, c = (axis.ravel() for axis in np.meshgrid(a, b, c, indexing="ij"))
+        points = np.column_stack([a, (1 - a) * b, (1 - a) * (1 - b) * c])
+        return barycentric(points), np.einsum("i,j,k->ijk", wa, wb, wc).ravel()
     points, weights = get_quadrature(_element(dimension, 1).refdom, order)
     places = barycentric(points.T)
     # The mean of x^n over a simplex is n! / (n + dimension)!
