@@ -8,7 +8,7 @@ from pinnpoint.geometry import Box
 from pinnpoint.notation import TIME, ZERO
 from pinnpoint.notation.tensors import Tensor
 from pinnpoint.output.sections import Section
-from pinnpoint.problem import Condition, Problem, Settings
+from pinnpoint.problem import Condition, Problem, Settings, System
 from pinnpoint.problem.conditions import describe_patch
 from pinnpoint.problem.evaluation import describe_point
 from pinnpoint.training.attempt import Attempt
@@ -128,13 +128,22 @@ def _where(problem: Problem, condition: Condition) -> str:
     if condition.kind == "boundary":
         if len(condition.patches) == len(system.geometry.patches) > 2:
             return "on the whole boundary"
-        return _listed([describe_patch(system, index) for index in sorted(condition.patches)])
+        return _listed([_patch(system, condition, index) for index in sorted(condition.patches)])
     fixed = dict(condition.fixed)
     if condition.kind == "initial" and system.span:
         fixed[TIME] = system.span[0]
     if mirror is not None and TIME in fixed:
         fixed[TIME] = mirror - fixed[TIME]
     return f"at {describe_point(list(fixed), list(fixed.values()))}"
+
+
+def _patch(system: System, condition: Condition, index: int) -> str:
+    """A face needs no names if the condition covers all of it."""
+    patches = system.geometry.patches
+    plane = patches[index].plane
+    if plane and all(i in condition.patches for i, patch in enumerate(patches) if patch.plane == plane):
+        return f"at {system.space[plane[0]]} = {plane[1]:g}"
+    return describe_patch(system, index)
 
 
 def _how(condition: Condition, settings: Settings, built_in: tuple[str, ...]) -> str:
@@ -156,7 +165,7 @@ def _scales(problem: Problem, scales: Scales) -> Section:
 def _settings(settings: Settings) -> list[tuple[str, str]]:
     default = Settings()
     return [
-        (name, str(value))
+        (name, f"{value:g}" if isinstance(value, float) else str(value))
         for name in settings.__struct_fields__
         if (value := getattr(settings, name)) != getattr(default, name) or name in ("tol", "max_seconds")
     ]

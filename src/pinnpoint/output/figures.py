@@ -76,7 +76,7 @@ def _draw_map(figure: Figure, axes: Axes, panel: Map) -> None:
     )
     axes.set_box_aspect(panel.aspect)
     axes.add_collection(LineCollection(list(panel.outline), colors=INK, linewidths=1.2, capstyle="round"))
-    bar = figure.colorbar(image, ax=axes, shrink=min(max(panel.aspect, 0.5), 0.9))
+    bar = figure.colorbar(image, cax=axes.inset_axes((1.04, 0, 0.04 * max(panel.aspect, 1), 1)))
     bar.ax.ticklabel_format(axis="y", scilimits=(-3, 5))
 
 

@@ -34,7 +34,8 @@ def geometry_figure(problem: Problem) -> Figure:
     handles = {1: _interval, 2: _area, 3: _solid}[len(system.space)](axes, problem, fills)
     handles = [*_boundary(axes, system), *handles]
     axes.set(**{f"{axis}label": literal(name) for axis, name in zip("xyz", system.space, strict=False)})
-    figure.legend(handles=handles[:_MOST_NAMES], loc="outside right upper", markerscale=3, frameon=False)
+    scale = 1 if len(system.space) == 1 else 3
+    figure.legend(handles=handles[:_MOST_NAMES], loc="outside right center", markerscale=scale, frameon=False)
     return figure
 
 
@@ -121,7 +122,7 @@ def _boundary(axes: Any, system: System) -> list[Any]:
     for index, (label, members) in enumerate(groups.items()):
         points = surface.points[np.isin(surface.across, members)]
         columns = [points[:, 0], np.zeros(len(points))] if len(system.space) == 1 else points.T
-        size = {1: 6, 2: 2.6, 3: 1.8}[len(system.space)]
+        size = {1: 8, 2: 2.6, 3: 1.8}[len(system.space)]
         handles += axes.plot(
             *columns,
             "os^D"[index // 8 % 4],
