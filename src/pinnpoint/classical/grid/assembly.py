@@ -149,16 +149,16 @@ class Assembly:
         return basis.weighted(nodes.weights)
 
     def _tests(self, rule: Rule, place: Place) -> tuple[Basis, ...]:
-        """Where two faces meet, the corner belongs to the face across the earlier axis."""
-        pair, tests = self.scheme.pairs[rule.pair], list[Basis]()
-        for axis, (spot, nodes) in enumerate(zip(place, self.stations[place].nodes, strict=True)):
-            if spot and rule.kind != "equation":
-                tests.append(_POINT)
-            elif _POINT in tests:
-                tests.append(self._test(axis, pair.trial[axis], False, nodes))
+        pair, tests = self.scheme.pairs[rule.pair], dict[int, Basis]()
+        for axis in self.scheme.precedence:
+            nodes = self.stations[place].nodes[axis]
+            if place[axis] and rule.kind != "equation":
+                tests[axis] = _POINT
+            elif _POINT in tests.values():
+                tests[axis] = self._test(axis, pair.trial[axis], False, nodes)
             else:
-                tests.append(self._test(axis, pair.test[axis], pair.transported[axis], nodes))
-        return tuple(tests)
+                tests[axis] = self._test(axis, pair.test[axis], pair.transported[axis], nodes)
+        return tuple(tests[axis] for axis in sorted(tests))
 
     def _make_products(self, test: Basis, plain: Basis, trial: Basis) -> Matrix:
         rows, _, entry = self._overlap(test, plain)
@@ -269,8 +269,7 @@ class Balance:
             for integral in self._integrals[place]:
                 leaves[integral.expr] = integral.value(leaves, correction()).reshape(*station.shape, -1)
             if inflow := scheme.inflows.get(place):
-                scales = dict(zip(scheme.system.fields, space.scales, strict=True))
-                leaves.update(inflow.weights({**station.leaves(self._times), **leaves}, scales))
+                leaves.update(inflow.weights({**station.leaves(self._times), **leaves}, space.scales))
         return state
 
     def residual(self, state: dict[Place, Leaves]) -> np.ndarray:

@@ -70,10 +70,11 @@ class Pattern:
         rows, columns = np.broadcast_arrays(
             self.rows * stages + stage[:, None, None], self.columns * stages + stage[:, None]
         )
-        ranks = [
+        row_rank, column_rank, hosts = (
             (old[:, None] * stages + stage).ravel() for old in (self.row_rank, self.column_rank, self.hosts)
-        ]
-        return Pattern(rows.ravel(), columns.ravel(), *ranks, np.kron(self.loads, np.eye(stages)))
+        )
+        loads = np.kron(self.loads, np.eye(stages))
+        return Pattern(rows.ravel(), columns.ravel(), row_rank, column_rank, hosts, loads)
 
     @property
     def size(self) -> int:

@@ -27,6 +27,10 @@ class Correction:
     times: np.ndarray | None = None  # (steps + 1,)
     rule: Radau | None = None
 
+    @property
+    def span(self) -> tuple[float, float] | None:
+        return None if self.times is None else (self.times[0], self.times[-1])
+
     def _in_time(self, times: np.ndarray, derivative: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """The step that holds each time, and the weights (n, stages + 1) of its coefficients."""
         if self.times is None or self.rule is None:

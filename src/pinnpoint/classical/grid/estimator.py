@@ -14,6 +14,7 @@ from pinnpoint.notation import field
 from pinnpoint.problem import System, Window, interior_sites
 
 from .banded import Exhausted, Unsolved
+from .faces import fault_on_faces
 from .ladder import Ladder, Resolution, ill_posed
 from .newton import Goal
 from .rules import make_scheme
@@ -64,6 +65,8 @@ class GridEstimator:
         with np.errstate(all="ignore"):
             ladder = Ladder(self._surveyor, task, _RESOLUTIONS[len(system.space), bool(system.span)])
             level, uncertainty, doubt = _climb(ladder, spreads, tol, rough)
+            if not (rough or doubt):
+                doubt = fault_on_faces(windows, level.correction, tol)
             return self._report(level, windows[since:], uncertainty, doubt)
 
     def _report(
@@ -75,8 +78,7 @@ class GridEstimator:
         squares = error.squares(np.append(times, ends)).T
         holder = np.searchsorted(ends[:-1], times) == np.arange(len(ends))[:, None]
         rms = np.sqrt((holder * weights) @ squares[: len(times)] / (holder @ weights)[:, None])
-        span = (windows[0].start, windows[-1].end) if system.span else None
-        sites = interior_sites(system, _SITES, np.random.default_rng(0), span)
+        sites = interior_sites(system, _SITES, np.random.default_rng(0), error.span)
         values = np.column_stack(error.read(list(map(field, system.fields)), sites.points, sites.piece))
         return ErrorEstimate(
             rms, np.sqrt(squares[len(times) :]), sites, values, uncertainty, level.method, doubt
@@ -106,7 +108,7 @@ def _climb(ladder: Ladder, spreads: np.ndarray, tol: float, rough: bool) -> tupl
         error = float((level.correction.rms() / spreads).max())
         gap = float((level.correction.rms(coarse.correction) / spreads).max())
         uncertainty = gap / error if error else 0.0
-        if suspicion := ill_posed(coarse, level, max(tol, error)):
+        if suspicion := ill_posed(coarse, level, tol, error):
             doubt = suspicion
             if next(suspicions) == _MOST_SUSPICIONS:
                 break

@@ -15,6 +15,10 @@ from pinnpoint.problem import System
 
 from .structure import Pair
 
+_STANDING = (
+    1e-3  # a wave that crosses less of the domain in the whole span may be an error in a speed of zero
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Inflow:
@@ -42,26 +46,40 @@ class Inflow:
     def rates(self) -> list[Expr]:
         """The entries of the matrices of inertia, of flux and of the conditions, one below the other."""
         residuals = [pair.residual for pair in self.pairs]
-        blocks = ((residuals, [TIME]), (residuals, [self.axis]), (self.conditions, []))
+        blocks = ((residuals, (TIME,)), (residuals, (self.axis,)), (self.conditions, ()))
         return [
             partial(row, field(pair.field, by)) for rows, by in blocks for row in rows for pair in self.pairs
         ]
 
-    def weights(self, leaves: Mapping[Expr, Any], scales: Mapping[str, float]) -> dict[Expr, np.ndarray]:
-        if not self.conditions:
-            return {}
+    def _waves(
+        self, leaves: Mapping[Expr, Any], scales: np.ndarray, slowest: float
+    ) -> tuple[np.ndarray, ...]:
+        """Matrices at each point: the outward flux, the conditions, and the modes that enter."""
         count = len(self.pairs)
         rates = np.stack(np.broadcast_arrays(*program(*self.rates)(leaves)), axis=-1)
         rates = np.nan_to_num(rates, posinf=0, neginf=0).reshape(*rates.shape[:-1], -1, count)
-        rates = rates * [scales[pair.field] for pair in self.pairs]
+        rates = rates * scales[[self.system.fields.index(pair.field) for pair in self.pairs]]
         inertia, flux, held = np.split(rates, [count, 2 * count], axis=-2)
         flux = self.outward * flux
-        entering = np.eye(count)
-        if self.system.span and np.linalg.det(inertia).all():
-            speeds, modes = np.linalg.eig(np.linalg.solve(inertia, flux))
-            entering = modes * (speeds.real < 0)[..., None, :]
+        if not (self.system.span and np.linalg.det(inertia).all()):
+            # With no time to tell the direction of flow, it enters wherever a condition is given.
+            return flux, held, np.eye(count) * held.any(axis=-2, keepdims=True)
+        speeds, modes = np.linalg.eig(np.linalg.solve(inertia, flux))
+        return flux, held, modes * (speeds.real < -slowest)[..., None, :]
+
+    def weights(self, leaves: Mapping[Expr, Any], scales: np.ndarray) -> dict[Expr, np.ndarray]:
+        if not self.conditions:
+            return {}
+        flux, held, entering = self._waves(leaves, scales, 0.0)
         sizes = np.abs(held).max(axis=-1, keepdims=True)
         sizes[sizes == 0] = 1
         correction = (entering @ np.linalg.pinv(held / sizes @ entering)).real / sizes.swapaxes(-1, -2)
         weights = -flux @ correction / self.extent
         return {leaf: weights[..., i, k] for i, row in enumerate(self._weights) for k, leaf in enumerate(row)}
+
+    def is_starved(self, leaves: Mapping[Expr, Any], scales: np.ndarray) -> bool:
+        """Whether more characteristics enter somewhere than there are conditions."""
+        if not self.system.span:
+            return False
+        _, held, entering = self._waves(leaves, scales, _STANDING * self.extent / np.ptp(self.system.span))
+        return bool((entering.any(axis=-2).sum(axis=-1) > held.any(axis=-1).sum(axis=-1)).any())

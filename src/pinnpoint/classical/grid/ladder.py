@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +13,10 @@ from pinnpoint.problem import Fields
 from .assembly import Assembly
 from .banded import SINGULAR, Exhausted
 from .correction import Correction
-from .marching import march
+from .marching import Outrun, march
 from .radau import radau
 from .spaces import Space
-from .spacing import Spacing, needs_of
+from .spacing import Spacing, spacings_for
 from .splines import Axis
 from .steady import solve_steady
 from .survey import Constants, Surveyor
@@ -25,10 +24,10 @@ from .task import Level, Task
 
 REFINEMENT = 1.5  # between grids; not two, so that they share few nodes
 _FEWEST_CELLS = 3  # in a segment
-_MOST_BYTES = (2e8, 2e8, 6e8, 1.6e9)  # in the factors, by dimension
-_MOST_CELLS = 20_000  # along an axis; beyond, rounding outweighs what is gained
+_MOST_BYTES = (2e8, 2e8, 6e8, 1.5e9)  # in the factors, by dimension
 _SOLVED_SHARE = 0.7  # the cells that an earlier solve places, as a share of the planned number
 _STEADY_GAIN = 2.0  # near a resonance, the response grows far more than this with every refinement
+_SAME_IMBALANCE = 0.2  # one that the grid causes falls by more than this with every refinement
 INCOMPATIBLE = (
     "No solution exists: the sources and the conditions on the boundary do not balance, and the condition "
     "at a point cannot make up for that."
@@ -54,6 +53,7 @@ class Ladder:
         system, box = self.scheme.system, self.scheme.box
         self.ends = [np.array([a, *cuts, b]) for a, cuts, b in zip(box.low, box.cuts, box.high, strict=True)]
         checked = task.windows[task.since :]
+        self._outrun: Correction | None = None
         if system.span:
             marks = [checked[0].start, *(window.end for window in checked)] if checked else list(system.span)
             margin = 1e-12 * (marks[-1] - marks[0])
@@ -78,15 +78,9 @@ class Ladder:
 
     def _axes(self, fineness: float, earlier: Correction | None) -> list[Axis]:
         spacings = self.spacings[: self.scheme.box.dimension]
-        if earlier and spacings:
-            needs = [needs_of(earlier, index) for index in range(len(spacings))]
-            total = max(float(own.sum()) for own in needs)
-            if total > 0:
-                count = _SOLVED_SHARE * max(self.counts[: len(spacings)])
-                asked = [
-                    Spacing.holding(a.edges, count * own / total)
-                    for a, own in zip(earlier.space.axes, needs, strict=True)
-                ]
+        for guide in (earlier, self._outrun):
+            if guide and spacings:
+                asked = spacings_for(guide, _SOLVED_SHARE * max(self.counts[: len(spacings)]))
                 spacings = list(map(Spacing.finest, spacings, asked))
         return [
             spacing.axis(ends, fineness, _FEWEST_CELLS)
@@ -113,23 +107,28 @@ class Ladder:
             edges = self.spacings[-1].halved(self.ends[-1], fineness)
         else:
             edges = self.spacings[-1].axis(self.ends[-1], fineness, 1).edges
-        return march(Assembly(space), task, radau(resolution.stages), edges)
+        self._outrun = None
+        try:
+            return march(Assembly(space), task, radau(resolution.stages), edges)
+        except Outrun as failure:
+            self._outrun = failure.reached
+            raise
 
 
 def _check_size(space: Space) -> None:
     system = space.scheme.system
     folds = [1 + (name in system.periodic) for name in system.space]
     layers = max((n / fold for n, fold in zip(space.shapes[0], folds, strict=True)), default=1)
-    width = (space.degree + 2) * space.size / layers
+    width = (space.degree + 1.5) * space.size / layers
     copies = 3 if system.span else 1  # a real and a complex factorisation
-    cells: Sequence[int] = [len(axis.widths) for axis in space.axes]
-    if 24 * copies * width * space.size > _MOST_BYTES[len(cells)] or max(cells, default=0) > _MOST_CELLS:
+    if 24 * copies * width * space.size > _MOST_BYTES[len(space.axes)]:
         raise Exhausted("No two grids agreed, up to the finest that fits in memory.")
 
 
-def ill_posed(coarse: Level, fine: Level, tol: float) -> str:
-    """What two levels show to be wrong with the problem itself, if anything."""
+def ill_posed(coarse: Level, fine: Level, tol: float, error: float) -> str:
+    """What two levels show to be wrong with the problem itself. The grids may account for `error`."""
     units = coarse.correction.space.scales / fine.correction.space.scales
     if (fine.gains > _STEADY_GAIN * coarse.gains * units.max()).any():
         return SINGULAR
-    return INCOMPATIBLE if fine.imbalance > tol else ""
+    lasting = abs(fine.imbalance - coarse.imbalance) < _SAME_IMBALANCE * fine.imbalance
+    return INCOMPATIBLE if fine.imbalance > tol and (lasting or fine.imbalance > error) else ""

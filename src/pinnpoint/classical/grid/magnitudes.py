@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pinnpoint.notation import Expr, partial, slots
-from pinnpoint.problem import Sites, System, condition_sites, evaluate, interior_sites
+from pinnpoint.problem import Fields, Sites, System, condition_sites, evaluate, interior_sites
 
 from .survey import Constants, data_of
 
@@ -17,7 +17,7 @@ def _typical(values: np.ndarray) -> float:
     return float(finite.mean()) if len(finite) else 0.0
 
 
-def _slopes(system: System, residual: Expr, sites: Sites, trial: Constants) -> dict[str, float]:
+def sensitivities(system: System, residual: Expr, sites: Sites, trial: Fields) -> dict[str, float]:
     """How strongly a residual responds to each field, when that varies over the whole domain."""
     extents = dict(zip(system.coordinates, np.ptp(system.bounds, axis=0), strict=True))
     slopes = dict.fromkeys(system.fields, 0.0)
@@ -46,7 +46,7 @@ def magnitudes(system: System) -> tuple[np.ndarray, np.ndarray]:
             dict[str, list[float]](),
         )
         for residual, sites in terms:
-            slopes = _slopes(system, residual, sites, trial)
+            slopes = sensitivities(system, residual, sites, trial)
             drive = _typical(evaluate(system, [data_of(residual)], sites)) + sum(
                 slopes[n] * sizes[n] for n in sizes
             )

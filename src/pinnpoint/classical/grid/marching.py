@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 import numpy as np
@@ -23,9 +24,21 @@ _RUN_STEPS = 64
 _RUN_PATIENCE, _STEP_PATIENCE = 6, 12  # shorter runs are a better remedy than more damping
 _SHORTEST_FOR_ERROR = 1e-7  # of the span; a jump that lasts no longer adds nothing to the mean square
 _SHORTEST = 1e-11
+_BEFORE_BREAK = 1e-14  # a break is known only to rounding, and the last stage must come before it
 _MOST_STEPS, _MOST_HASTY_STEPS, _MOST_KEPT = 20_000, 1000, 1.5e7
 _BLOWN_UP = 1e12  # times the fields' scales
+# Ripples of this share of the fields' scales, and this many times the planned steps: the grid is too coarse.
+_RIPPLE, _LABOURED = 0.2, 4
 _BLOWS_UP = "The solution of the equations blows up, or stops being smooth, near t = {:.6g}."
+
+
+class Outrun(Unsolved):
+    """The solution became too sharp for the grid. `reached` is what led up to that."""
+
+    def __init__(self, reached: Correction) -> None:
+        assert reached.times is not None
+        super().__init__(_BLOWS_UP.format(reached.times[-1]))
+        self.reached = reached
 
 
 class _March:
@@ -52,10 +65,10 @@ class _March:
         return np.concatenate([starts[:, None], x], axis=1)
 
     def _read(self, fields: Fields | None, edges: np.ndarray, known: dict) -> tuple[np.ndarray, list[Leaves]]:
-        """The stages' times and the given fields then. `known` keeps those of steps that may be tried again."""
+        """The stages' times and the given fields then. `known` keeps those of steps tried before."""
         times = edges[:-1, None] + np.diff(edges)[:, None] * self.rule.nodes
-        times[:, -1] = just_inside(edges[1:], edges[:-1]) - 1e-13 * np.diff(edges)
-        steps, stages = list(zip(edges[:-1], edges[1:], strict=True)), self.rule.stages
+        times[:, -1] = just_inside(edges[1:], edges[:-1]) - _BEFORE_BREAK * self.span
+        steps, stages = list(itertools.pairwise(edges)), self.rule.stages
         missing = [n for n, step in enumerate(steps) if step not in known]
         if missing:
             given = self.assembly.given(fields, times[missing].ravel())
@@ -115,8 +128,11 @@ class _March:
     def advance(self, fields: Fields | None, edges: np.ndarray) -> None:
         """Steps through one window."""
         known: dict = {}
+        expected = len(self.times) + _LABOURED * len(edges)
         while len(edges) > 1:
             self._check_limits(len(edges))
+            if self.kept and len(self.times) + len(edges) > expected and self._rippled():
+                raise Outrun(self.correction([], []))
             run = edges[: self.stride + 1]
             lengths = np.diff(run)
             try:
@@ -149,6 +165,9 @@ class _March:
         self.imbalance = max(self.imbalance, self.solver.factors[len(times) - 1].imbalance)
         if self.largest > _BLOWN_UP:
             raise Unsolved(_BLOWS_UP.format(times[-1]))
+
+    def _rippled(self) -> bool:
+        return self.space.ripple(self.state[0] * self.evolving.any(axis=0)) > _RIPPLE * max(1, self.largest)
 
     def _check_limits(self, ahead: int) -> None:
         self.task.goal.check_clock()

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -47,6 +48,7 @@ class Spot:
 
 
 Place = tuple[Spot | None, ...]  # per axis; None is all along it
+Part = tuple[Place, Expr]
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Rule:
 
     kind: Literal["equation", "condition", "pin"]
     pair: int  # whose splines test it
-    parts: tuple[tuple[Place, Expr], ...]
+    parts: tuple[Part, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,31 @@ class Scheme:
     pairs: tuple[Pair, ...]
     rules: tuple[Rule, ...]  # the equations, in the order of the pairs; the conditions; the pins
     inflows: dict[Place, Inflow]
+
+    @functools.cached_property
+    def precedence(self) -> list[int]:
+        """The axes. Where two faces meet, the corner takes the condition across the earlier one."""
+        places = [place for rule in self.rules for place, _ in rule.parts]
+        degenerate = {axis for place in places for axis, spot in enumerate(place) if spot and spot.inset}
+        names = self.system.space
+        return sorted(
+            range(len(names)), key=lambda axis: (axis in degenerate, names[axis] not in self.system.periodic)
+        )
+
+    @functools.cached_property
+    def optional(self) -> list[Condition]:
+        """The conditions on faces that may go unmet: on transported fields, or beyond those needed."""
+        parts = {part for rule in self.rules if rule.kind == "condition" for part in rule.parts}
+        found = []
+        for condition in self.system.conditions_of("boundary"):
+            for patch in condition.patches:
+                plane = self.box.patches[patch].plane
+                assert plane
+                stated = sum(patch in other.patches for other in self.system.conditions)
+                spots = [place[plane[0]] for place, _ in parts]
+                if sum(bool(spot and spot.x == plane[1] and not spot.inset) for spot in spots) < stated:
+                    found.append(dataclasses.replace(condition, patches=frozenset([patch])))
+        return found
 
     @functools.cached_property
     def residuals(self) -> list[Expr]:
@@ -117,42 +144,57 @@ def make_scheme(system: System) -> Scheme:
     everywhere: Place = (None,) * box.dimension
     parts = [[(everywhere, pair.residual)] for pair in pairs]
     conditions, inflows = list[Rule](), dict[Place, Inflow]()
-    pins = [pin for pin in system.conditions_of("pin") if not (system.span and TIME in dict(pin.fixed))]
+    timeless = [pin for pin in system.conditions_of("pin") if not (system.span and TIME in dict(pin.fixed))]
+    unused = [(_pinned(system, box, dict(pin.fixed)), pin.residual) for pin in timeless]
     for axis in range(box.dimension):
         line = _Line(system, box, pairs, constraint, axis)
         conditions += line.joints()
         if system.space[axis] in system.periodic:
             conditions += line.seam()
             continue
-        ends, pins = line.ends(pins)
+        ends, unused = line.ends(unused)
         conditions += ends
         for place, inflow in line.inflows():
             inflows[place] = inflow
             for index, penalty in zip(line.carried, inflow.penalties, strict=True):
                 parts[index].append((place, penalty))
     equations = [Rule("equation", index, tuple(own)) for index, own in enumerate(parts)]
-    return Scheme(system, box, pairs, (*equations, *conditions, *_levelling(system, box, pins)), inflows)
+    rules = (*equations, *conditions, *_levelling(system, conditions, unused))
+    return Scheme(system, box, pairs, rules, inflows)
 
 
-def _pinned(system: System, box: Box, pin: Condition) -> Place:
-    fixed = dict(pin.fixed)
+def _pinned(system: System, box: Box, fixed: Mapping[str, float]) -> Place:
     middle = box.bounds.mean(axis=0)
     point = [fixed.get(name, float(x)) for name, x in zip(system.space, middle, strict=True)]
     return tuple(Spot(x, int(np.searchsorted(cuts, x))) for x, cuts in zip(point, box.cuts, strict=True))
 
 
-def _levelling(system: System, box: Box, pins: Sequence[Condition]) -> Iterator[Rule]:
-    """The pins that settle the level of a field which nothing else holds."""
-    held = {*system.slots, *system.state, *all_slots([c.residual for c in system.conditions_of("boundary")])}
-    for pin in pins:
-        if free := [name for name in pin.fields if field(name) not in held]:
-            yield Rule("pin", system.fields.index(free[0]), ((_pinned(system, box, pin), pin.residual),))
+def _levelling(system: System, rules: Sequence[Rule], unused: Sequence[Part]) -> Iterator[Rule]:
+    """The conditions left over that settle the level of a field which nothing else holds."""
+    plain = [residual for rule in rules if len(rule.parts) == 1 for _, residual in rule.parts]
+    held = {*system.slots, *system.state, *all_slots(plain)}
+    box = system.geometry
+    assert isinstance(box, Box)
+    for place, residual in unused:
+        if free := [slot for slot in slots(residual) if not slot.data[1] and slot not in held]:
+            if None in place:  # a whole face needs only one point of it
+                held.update(free)
+            point = tuple(
+                spot or middle for spot, middle in zip(place, _pinned(system, box, {}), strict=True)
+            )
+            yield Rule("pin", system.fields.index(free[0].data[0]), ((point, residual),))
 
 
 def _assign(candidates: Sequence[Expr], room: dict[str, int], axis: str) -> dict[int, str]:
-    """Gives each candidate to a field that it reads and that has room, highest derivatives first."""
+    """Gives each candidate to a field that it reads and that has room: values first, then stresses."""
     offers = [
-        (len({slot.data[0] for slot in read}), -highest_order(read, name, [axis]), index, name)
+        (
+            highest_order(read, axes=[axis]) > 0 or len(read) > 1,
+            -len(read),
+            -highest_order(read, name, [axis]),
+            index,
+            name,
+        )
         for index, read in enumerate(all_slots([candidate]) for candidate in candidates)
         for name in room
         if any(slot.data[0] == name for slot in read)
@@ -202,7 +244,7 @@ class _Line:
         flat = {normal(name): number((2 * side - 1) * (name == self.name)) for name in self.system.space}
         return substitute(expr, flat)
 
-    def _rule(self, owner: str, *parts: tuple[Place, Expr]) -> Rule:
+    def _rule(self, owner: str, *parts: Part) -> Rule:
         return Rule("condition", self.system.fields.index(owner), parts)
 
     def _pressure_weight(self) -> Expr | None:
@@ -290,10 +332,10 @@ class _Line:
         stretch = divergence / partial(divergence, field(str(velocity), [self.name]))
         return residual + partial(residual, field(self.constraint.pressure)) * weight * stretch
 
-    def ends(self, pins: Sequence[Condition]) -> tuple[list[Rule], list[Condition]]:
-        """The rules for the two faces, and the pins that they did not need."""
+    def ends(self, unused: Sequence[Part]) -> tuple[list[Rule], list[Part]]:
+        """The rules for the two faces, and the conditions still unused. On an interval, pins may serve."""
         orders = {pair.field: pair.order(self.axis) for pair in self.pairs}
-        room, owners, candidates = dict(orders), dict[int, str](), list[tuple[Place, Expr]]()
+        room, owners, candidates = dict(orders), dict[int, str](), list[Part]()
         for side in (0, 1):
             stated = [self._as_stress(residual) for residual in self._stated(side, carried=False)]
             share = {name: min(room[name], (order + 1) // 2) for name, order in orders.items()}
@@ -301,9 +343,8 @@ class _Line:
                 owners[len(candidates) + index] = name
                 room[name] -= 1
             candidates += [(self._face(side), residual) for residual in stated]
-        first_pin = len(candidates)
         if self.box.dimension == 1:
-            candidates += [(_pinned(self.system, self.box, pin), pin.residual) for pin in pins]
+            candidates, unused = [*candidates, *unused], []
         _fill(len(candidates), owners, room)
         rules = [self._rule(owner, candidates[index]) for index, owner in owners.items()]
         counts = [
@@ -317,7 +358,7 @@ class _Line:
                 rules.append(
                     self._rule(pair.field, (self._face(side, _STAND_IN_INSET * 3**extra), pair.residual))
                 )
-        return rules, [pin for index, pin in enumerate(pins, first_pin) if index not in owners]
+        return rules, [*unused, *(part for index, part in enumerate(candidates) if index not in owners)]
 
     def inflows(self) -> Iterator[tuple[Place, Inflow]]:
         pairs = [self.pairs[index] for index in self.carried]

@@ -38,7 +38,7 @@ _STEP_ERROR, _LARGEST_STEP_ERROR = (
     0.02,
 )  # times the tolerance: the measure is of lower order than the error
 _INTEGRAL_NODES = 24
-_MOST_RUNGS, _MOST_FAILURES, _MOST_SUSPICIONS = 16, 5, 3
+_MOST_RUNGS, _MOST_FAILURES, _MOST_SUSPICIONS = 16, 7, 3
 _CONSTANT = 1e-7  # a field that varies by less than this share of its size is measured against its size
 # The finer grid's error over its distance from the coarser, however fast or slowly the distances fall.
 _EXTRAPOLATION = (0.3, 3.0)
@@ -68,7 +68,7 @@ def solve_on_grid(system: System, tol: float, deadline: float = math.inf) -> Cla
 
 
 def _guesses(levels: np.ndarray, sizes: np.ndarray, linear: bool) -> Iterator[np.ndarray]:
-    """Constant fields to start from. At zero, powers vanish and logarithms fail, so it is not the only one."""
+    """Constant fields to start from. Zero is not the only one: powers vanish there, and logarithms fail."""
     first = np.nan_to_num(levels)
     yield first
     if not linear and not first.all():
@@ -106,7 +106,7 @@ def _refine(ladder: Ladder, sizes: np.ndarray, tol: float) -> ClassicalSolution:
             if before == math.inf
             else gap * float(np.clip(gap / max(before - gap, 1e-300), *_EXTRAPOLATION))
         )
-        if suspicion := ill_posed(coarse, level, max(tol, gap)):
+        if suspicion := ill_posed(coarse, level, tol, gap):
             error = math.inf
             if next(suspicions) == _MOST_SUSPICIONS:
                 raise Unsolved(suspicion)

@@ -94,6 +94,17 @@ class Space:
             row[where] = functools.reduce(np.multiply.outer, means, np.ones(1)).ravel()
         return shares
 
+    def ripple(self, coefficients: np.ndarray) -> float:
+        """How much one vector of coefficients alternates from cell to cell, in the worst field."""
+        worst = 0.0
+        for index, (shares, degrees) in enumerate(zip(self.shares, self.degrees, strict=True)):
+            values, weights = self.part(index, coefficients), self.part(index, shares)
+            for k, axis in enumerate(self.axes):
+                segment = np.repeat(np.arange(len(axis.starts) - 1), np.diff(axis.starts) + degrees[k])
+                squares = (np.diff(values.swapaxes(0, k), 4, axis=0) / 16) ** 2 * weights.swapaxes(0, k)[2:-2]
+                worst = max(worst, squares[segment[4:] == segment[:-4]].sum())
+        return math.sqrt(worst)
+
     @functools.cached_property
     def order(self) -> np.ndarray:
         """The coefficients in an order that keeps neighbours close, so that matrices are banded."""

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .banded import Exhausted
 from .correction import Correction
 from .splines import Axis, along_axes
 
 _GRADING = 0.6  # widths grow by at most this share of the distance, so neighbours differ less than twofold
 _NARROWEST = 1e-9  # of the axis, to keep derivatives clear of rounding
+_MOST_CELLS = 20_000  # along an axis; beyond, rounding outweighs what is gained
 _SAMPLED_INSTANTS = 48
 
 
@@ -43,6 +45,8 @@ class Spacing:
         counted = np.append(0, np.cumsum(np.diff(x) / widths[:-1] * growth / np.expm1(growth)))
         marks = counted[np.searchsorted(x, ends)]
         counts = np.ceil(fineness * np.maximum(np.diff(marks), fewest) - 1e-6).astype(int)
+        if counts.sum() > _MOST_CELLS:
+            raise Exhausted("No two grids agreed, up to the finest that can be solved.")
         starts = np.append(0, np.cumsum(counts))
         targets = np.interp(np.arange(starts[-1] + 1), starts, marks)
         k = np.searchsorted(counted[1:-1], targets)
@@ -72,22 +76,34 @@ def _graded(x: np.ndarray, widths: np.ndarray) -> Spacing:
     return Spacing(x, np.minimum(rising, falling))
 
 
-def needs_of(correction: Correction, index: int) -> np.ndarray:
-    """(cells,): how a fixed number of cells along one axis is best shared, judged by a correction.
+def spacings_for(correction: Correction, count: float) -> list[Spacing]:
+    """Per axis, the widths that would suit a correction, with `count` cells along the most demanding."""
+    axes = correction.space.axes
+    needs = [_needs(correction, index) for index in range(len(axes))]
+    totals = np.maximum(np.max([own.sum(axis=1) for own in needs], axis=0), 1e-300)
+    shares = [(own / totals[:, None]).max(axis=0) for own in needs]
+    return [Spacing.holding(axis.edges, count * own) for axis, own in zip(axes, shares, strict=True)]
 
-    A spline's error follows the jumps of its highest derivative. The sum of the needs is about the
-    number of cells at which that error would be as large as the fields' scales.
+
+def _needs(correction: Correction, index: int) -> np.ndarray:
+    """(2, cells): two measures of how cells along one axis are best shared.
+
+    A spline's error follows the jumps of its highest derivative. But a front that the grid misses
+    sends ripples everywhere, and then only the smoothed curvature shows where it is.
     """
     space = correction.space
     axis, times = space.axes[index], correction.instants[0]
     coefficients = correction.at(times[:: -max(1, len(times) // _SAMPLED_INSTANTS)])
-    middles, needs = axis.gauss(1), np.zeros(len(axis.widths))
-    gaps, smooth = np.diff(middles.x) / axis.widths.sum(), np.diff(axis.segment) == 0
+    middles, needs, extent = axis.gauss(1), np.zeros((2, len(axis.widths))), axis.widths.sum()
+    gaps, inside = np.diff(middles.x)[:, None] / extent, np.diff(axis.segment)[:, None] == 0
     for number, degrees in enumerate(space.degrees):
-        degree = degrees[index]
         lines = space.part(number, coefficients).swapaxes(0, index)
-        top = along_axes([axis.basis(degree, middles, degree).matrix], lines).reshape(len(needs), -1)
-        jumps = np.sqrt(np.mean(np.diff(top * axis.widths.sum() ** degree, axis=0) ** 2, axis=1))
-        density = np.pad(smooth * (jumps / gaps) ** (1 / (degree + 1.5)), 1)
-        needs = np.maximum(needs, np.maximum(density[:-1], density[1:]) * middles.weights)
+        for own, order, passes in zip(needs, (degrees[index], 1), (0, 2), strict=True):
+            matrix = axis.basis(degrees[index], middles, order).matrix
+            slopes = along_axes([matrix], lines).reshape(len(own), -1) * extent**order
+            jumps = inside * np.diff(slopes, axis=0)
+            for _ in range(passes):
+                jumps[1:-1] = (jumps[:-2] + 2 * jumps[1:-1] + jumps[2:]) / 4
+            density = np.pad(np.mean((jumps / gaps) ** 2, axis=1) ** (0.5 / (order + 1)), 1)
+            np.maximum(own, np.maximum(density[:-1], density[1:]) * middles.weights, out=own)
     return needs

@@ -86,6 +86,7 @@ def solve_steady(assembly: Assembly, task: Task, earlier: Correction | None) -> 
             raise
         x = problem.continued(start, task.goal)
     assert problem.factors
+    problem.factors.solve(problem.residual(x))  # what is left of the residual is the multipliers' doing
     imbalance = problem.factors.imbalance
     problem.factors.check_regular()
     low, high = space.scheme.box.bounds

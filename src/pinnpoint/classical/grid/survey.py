@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,7 +26,9 @@ _ROUNDS, _CROWDED = 8, 0.04  # an interval with this share of a signal's roughne
 _CLOSEST = 1e-8  # of the axis
 _NOISE = 1e-13
 _SCATTER = 1 << 15  # points at which sources are searched for narrow peaks
-_UNIFORM_SHARE = 0.35
+_PEAK = 4.0  # standard deviations; smooth data stay within fewer
+_UNIFORM_SHARE = 0.35  # of the cells, for what the lines miss and for the error's own smooth part
+_SLIGHT_GROWTH = 0.1  # a mode that gains less over the whole span may be damped without harm
 _STEP_GROWTH = 1.5  # longer steps than this over the growth rate would damp a mode that grows
 
 
@@ -96,7 +99,7 @@ class Surveyor:
                 points[:, axis] = value
             values = np.nan_to_num(evaluate(system, [expr], self._sites(points))[0], posinf=0, neginf=0)
             distance = np.abs(values - values.mean())
-            if distance.max() > 4 * values.std() > 0:
+            if distance.max() > _PEAK * values.std() > 0:
                 peaks.append(points[None, distance.argmax()])
         return np.concatenate(peaks)
 
@@ -120,7 +123,7 @@ class Surveyor:
         return np.array([point for point, _ in lines]), np.array([weight for _, weight in lines])
 
     def _signals(self, fields: Fields, axis: int, lines: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """(signals, lines, probes): residuals, fields and data, and then the sizes of the residuals' terms."""
+        """(signals, lines, probes): residuals, fields and data, then the sizes of the residuals' terms."""
         system = self.scheme.system
         points = np.repeat(lines[:, None], len(x), axis=1)
         points[:, :, axis] = x
@@ -205,14 +208,14 @@ class Surveyor:
             else:
                 matrix[:, k] = tops[:, system.fields.index(slot.data[0])]
         modes = np.linalg.eigvals(np.nan_to_num(matrix))
-        growing = modes.real * (times[-1] - times[0]) > 0.1
+        growing = modes.real * (times[-1] - times[0]) > _SLIGHT_GROWTH
         rates = (np.abs(modes) * growing).max(axis=1).reshape(len(lines), -1).max(axis=0)
         return np.minimum(rates[:-1], rates[1:])
 
 
 def _first_probes(ends: np.ndarray, count: int, windows: int) -> np.ndarray:
     parts = []
-    for low, high in zip(ends[:-1], ends[1:], strict=True):
+    for low, high in itertools.pairwise(ends):
         share = max((high - low) / (ends[-1] - ends[0]), 1 / (len(ends) - 1))
         own = max(_FEWEST_PROBES, int(count * windows * share))
         near = _NEAR_ENDS / own
