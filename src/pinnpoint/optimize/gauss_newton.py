@@ -15,10 +15,13 @@ E = lambda k, d: float(os.environ.get(k, d))
 FIRST_DAMPING = E("D0", 1e-2)  # as a share of the mean diagonal of the Gram matrix
 LEAST_DAMPING = E("DMIN", 1e-15)  # below this, rounding in the Gram matrix outweighs it
 MOST_DAMPING = 1e6
+FAST_FALL = E("FF", 10)
 FALL, RISE = E("FALL", 3), E("RISE", 3)
 # A correction costs a pass forward and one back, about a tenth of a new Gram matrix.
 MOST_CORRECTIONS = int(E("MC", 8))
 WORTHWHILE = E("WW", 0.03)
+
+_SMALL = 250  # with fewer weights, handing work to another thread costs more than it saves
 
 Correct = Callable[[np.ndarray, Evaluation], np.ndarray]  # (a step, the evaluation after it) -> a better step
 
@@ -35,16 +38,16 @@ class GaussNewton:
         damped = (_dual if plain and rows < len(here.weights) else _primal)(here, self.machine)
         while self.damping < MOST_DAMPING:
             correct = damped(self.damping)
-            best = _corrected(here, correct) if correct else here
+            best, straight = _corrected(here, correct) if correct else (here, False)
             if best is not here:
-                self.damping = max(self.damping / FALL, LEAST_DAMPING)
+                self.damping = max(self.damping / (FAST_FALL if straight else FALL), LEAST_DAMPING)
                 return best
             self.damping *= RISE
         self.damping = FIRST_DAMPING
         return here
 
 
-def _corrected(here: Evaluation, correct: Correct) -> Evaluation:
+def _corrected(here: Evaluation, correct: Correct) -> tuple[Evaluation, bool]:
     """The best of a Gauss-Newton step and its corrections.
 
     Each correction solves the same damped system for the residual that the step left. The first is
@@ -52,7 +55,7 @@ def _corrected(here: Evaluation, correct: Correct) -> Evaluation:
     """
     step = correct(np.zeros_like(here.weights), here)
     last = here.objective.at(here.weights + step)
-    best = min(here, last, key=lambda evaluation: evaluation.loss)
+    first = best = min(here, last, key=lambda evaluation: evaluation.loss)
     for _ in range(MOST_CORRECTIONS):
         if not np.isfinite(last.loss):
             break
@@ -62,7 +65,7 @@ def _corrected(here: Evaluation, correct: Correct) -> Evaluation:
         if not gain > WORTHWHILE * abs(here.loss - trial.loss):
             break
         last = trial
-    return best
+    return best, first.loss - best.loss < E("ST", 0.1) * (here.loss - best.loss)
 
 
 def _factorised(gram: np.ndarray, shift: float) -> Callable[[np.ndarray], np.ndarray] | None:
@@ -84,7 +87,7 @@ def _size(here: Evaluation, gram: np.ndarray) -> float:
 def _primal(here: Evaluation, machine: Machine) -> Callable[[float], Correct | None]:
     """Solve in the space of the weights. The Jacobian is never held whole."""
     parts = list(zip(here.parts, here.objective.block_weights, strict=True))
-    gram = machine.total(lambda item: item[0].gram(item[1], machine.product), parts)
+    gram = machine.total(lambda item: item[0].gram(item[1], machine.product), parts, len(here.weights) > _SMALL)
     size, gradient = _size(here, gram), here.pull_back(here)
 
     def damped(damping: float) -> Correct | None:

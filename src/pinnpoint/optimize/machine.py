@@ -28,7 +28,7 @@ class Machine:
     pool: ThreadPoolExecutor | None = None
     threads: int = 1
 
-    def total(self, function: Callable[[T], np.ndarray], items: Sequence[T]) -> np.ndarray:
+    def total(self, function: Callable[[T], np.ndarray], items: Sequence[T], large: bool) -> np.ndarray:
         """The sum of function(item), added in order, so that it is the same on any number of cores."""
 
         def quietly(item: T) -> np.ndarray:
@@ -37,7 +37,7 @@ class Machine:
 
         result = None
         for start in range(0, len(items), 4 * self.threads):  # in rounds, to bound the memory held
-            for part in (self.pool.map if self.pool else map)(
+            for part in (self.pool.map if self.pool and large else map)(
                 quietly, items[start : start + 4 * self.threads]
             ):
                 with np.errstate(all="ignore"):

@@ -15,6 +15,7 @@ from pinnpoint.optimize import Linearised
 from pinnpoint.problem import Sites, System
 from pinnpoint.terms.readings import TRAINING_NODES, Past, Read, Reading
 
+_WORTH_SHARING = 4e7  # multiplications in a Gram matrix, about a millisecond, from which two cores pay
 _JACOBIAN_VALUES = 4_000_000  # in one block: 32 MB
 
 
@@ -54,7 +55,7 @@ def chunks(ansatz: Ansatz, roots: Sequence[Expr], count: int, least: int = 1) ->
         ansatz.chunk(find(roots, "field")), _JACOBIAN_VALUES // (ansatz.network.size * max(nodes, len(roots)))
     )
     parts = math.ceil(count / max(size, 32))
-    if count >= 128 * least:
+    if count * len(roots) * ansatz.network.size**2 > _WORTH_SHARING:
         parts = least * math.ceil(parts / least)
     edges = np.linspace(0, count, parts + 1).astype(int)
     return [slice(*pair) for pair in zip(edges[:-1], edges[1:], strict=True)]

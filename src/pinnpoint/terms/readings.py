@@ -13,7 +13,7 @@ from pinnpoint.networks import Ansatz, Probe, Trace
 from pinnpoint.notation import ZERO, Expr, Program, find, partial, program
 from pinnpoint.notation.evaluation import Values
 from pinnpoint.problem import Fields, Sites, System
-from pinnpoint.problem.evaluation import quadrature, weighted_sum
+from pinnpoint.problem.evaluation import over_time, quadrature, weighted_sum
 
 # Fewer than the error estimate uses, so that the estimate sees any error of this rule.
 TRAINING_NODES = 32
@@ -25,6 +25,7 @@ class Past:
 
     fields: Fields
     until: float
+    seams: tuple[float, ...]  # times at which to split an integral over the past, `until` among them
 
 
 @functools.lru_cache(maxsize=256)
@@ -65,8 +66,26 @@ class _Remote:
     """A field read at an integral's nodes. Nodes in the past have settled values."""
 
     probe: Probe
-    live: np.ndarray  # (n, q)
-    settled: np.ndarray  # (n, q)
+    live: np.ndarray  # the columns of (n, q) that the probe covers, since some of their nodes are not settled
+    moving: np.ndarray  # (n, live): which of those nodes
+    settled: np.ndarray  # (n, q), and 0 at the moving nodes
+
+    def values(self, probed: np.ndarray) -> np.ndarray:
+        values = self.settled.copy()
+        values[:, self.live] += probed.reshape(self.moving.shape) * self.moving
+        return values
+
+
+def _remote(ansatz: Ansatz, slot: Expr, nodes: Sites, shape: tuple[int, ...], past: Past | None) -> _Remote:
+    moving = nodes.points[:, -1] > past.until if past else np.ones(len(nodes), dtype=bool)
+    settled = np.zeros(len(nodes))
+    if past:
+        settled[~moving] = past.fields.read([slot], nodes.points[~moving], nodes.piece[~moving])[0]
+        nodes.points[~moving, -1] = past.until
+    live = np.flatnonzero(moving.reshape(shape).any(axis=0) | (np.arange(shape[1]) == shape[1] - 1))
+    probed = nodes[np.arange(len(nodes)).reshape(shape)[:, live].ravel()]
+    probe = ansatz.probe([slot], probed.points, probed.piece)
+    return _Remote(probe, live, moving.reshape(shape)[:, live], settled.reshape(shape))
 
 
 @dataclass(frozen=True)
@@ -88,17 +107,8 @@ class Reading:
         self.formula = _Formula(roots, [*slots, *integrals], sites.leaves(system))
         self.integrals = []
         for integral in integrals:
-            rule = quadrature(system, integral, sites, TRAINING_NODES, [past.until] if past else [])
-            remotes = []
-            for read, there in rule.reads.items():
-                wanted, settled = [read.data[0]], np.zeros(len(there))
-                live = there.points[:, -1] > past.until if past else np.ones(len(there), dtype=bool)
-                if past:
-                    settled[~live] = past.fields.read(wanted, there.points[~live], there.piece[~live])[0]
-                    there.points[~live, -1] = past.until
-                shape = rule.weights.shape
-                probe = ansatz.probe(wanted, there.points, there.piece)
-                remotes.append(_Remote(probe, live.reshape(shape), settled.reshape(shape)))
+            rule = quadrature(system, integral, sites, TRAINING_NODES, past.seams if past and over_time(integral) else ())
+            remotes = [_remote(ansatz, at.data[0], nodes, rule.weights.shape, past) for at, nodes in rule.reads.items()]
             formula = _Formula([integral.args[0]], [*slots, *rule.reads], rule.leaves)
             self.integrals.append(_Integral(formula, rule.weights, remotes))
 
@@ -108,7 +118,7 @@ class Reading:
         for integral in self.integrals:
             runs = [remote.probe.run(weights, keep) for remote in integral.remotes]
             values = list(own[:, :, None]) + [
-                np.where(remote.live, value.reshape(remote.live.shape), remote.settled)
+                remote.values(value)
                 for remote, (value, _) in zip(integral.remotes, runs, strict=True)
             ]
             inputs.append(weighted_sum(integral.weights, integral.formula.values(values)[0]))
@@ -150,7 +160,7 @@ class Read:
                     on_inputs[index] += on_nodes.sum(axis=1)
                 else:
                     remote = integral.remotes[index - own]
-                    yield traces[index - own], remote.probe.signal((on_nodes * remote.live).reshape(1, -1))
+                    yield traces[index - own], remote.probe.signal((on_nodes[:, remote.live] * remote.moving).reshape(1, -1))
         yield self.trace, reading.probe.signal(on_inputs[:own])
 
     def _summed(

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
+from pinnpoint.classical.results import ErrorEstimate
 from pinnpoint.networks import Model
-from pinnpoint.notation import TIME
+from pinnpoint.notation import TIME, field
+from pinnpoint.problem import Sites
 from pinnpoint.training import design
 from pinnpoint.training.fit import Fit
 from pinnpoint.training.run import Run
-from pinnpoint.training.scales import estimate_scales
+from pinnpoint.training.scales import Scales, estimate_scales
 from pinnpoint.training.singular import MOST_PLACES, find_places
 from pinnpoint.training.stretch import Stretch
 
@@ -34,6 +37,7 @@ class Attempt:
         self.tried: list[str] = []
         self.stalls: list[float] = []  # the residual at which each remedy was tried
         self.error = math.inf  # as last estimated
+        self.estimate: ErrorEstimate | None = None
         self.scales = estimate_scales(stretch)
         self.candidates = find_places(stretch, self.scales.spreads)
         known = model or (before.fit.model if before else None)
@@ -44,7 +48,7 @@ class Attempt:
         )
         if model is None:
             model = self._first_model(stretch, hidden)
-            model = _warmed(model, stretch, before.fit) if before else model
+            model = _warmed(model, stretch, before.fit.model) if before else model
         self.fit = Fit(run, stretch, model, self.scales)
         if before:
             self.fit.density = max(self.fit.density, 0.8 * before.fit.density)
@@ -66,46 +70,48 @@ class Attempt:
     def shorten(self, end: float, afresh: bool) -> None:
         stretch = self.fit.stretch.until(end)
         if afresh:
-            self.scales = estimate_scales(stretch)
+            self.scales = self.corrected_scales(end) or estimate_scales(stretch)
             self.restart(stretch)
         else:
             self.fit.change(self.fit.model, stretch)
+
+    def corrected(self, until: float = math.inf) -> tuple[Sites, np.ndarray] | None:
+        """The fields plus their estimated error, (fields, n), which is a rough classical solution."""
+        if self.estimate is None or self.estimate.doubt:
+            return None
+        rows = self.estimate.sites.points[:, -1] <= until
+        sites, wanted = self.estimate.sites[rows], list(map(field, self.fit.stretch.system.fields))
+        values = np.array(self.fit.model.read(wanted, sites.points, sites.piece)) + self.estimate.values[rows].T
+        return (sites, values) if len(sites) > 16 and np.isfinite(values).all() else None
+
+    def corrected_scales(self, until: float = math.inf) -> Scales | None:
+        if (corrected := self.corrected(until)) is None:
+            return None
+        given, values = self.scales.given, corrected[1]
+        # Each field's range takes in its stated values, which a thin layer can hide from the sample.
+        low = np.minimum(values.min(axis=1), np.where(self.scales.stated, self.scales.centres - given, math.inf))
+        high = np.maximum(values.max(axis=1), np.where(self.scales.stated, self.scales.centres + given, -math.inf))
+        spreads = np.maximum((high - low) / 2, 1e-7 * self.scales.spreads)
+        return dataclasses.replace(self.scales, centres=np.where(self.scales.stated, self.scales.centres, (low + high) / 2), spreads=spreads)
 
     def is_futile(self, remedy: str) -> bool:
         """Whether a remedy was the last two tried, and together they did not halve the residual."""
         return self.tried[-2:] == [remedy] * 2 and min(self.fit.residuals) > 0.5 * self.stalls[-2]
 
 
-def _warmed(model: Model, stretch: Stretch, before: Fit) -> Model:
-    """The hidden layers of the window before, with an output layer that continues its fields."""
-    old, new = before.model.ansatz, model.ansatz
-    mode = E("WARM", 1)
-    if not mode:
-        return model
-    weights = model.weights.copy()
-    (first, *hidden, last), (old_first, *old_hidden, old_last) = (
-        new.network.layers(weights),
-        old.network.layers(before.model.weights),
-    )
+def _warmed(model: Model, stretch: Stretch, before: Model) -> Model:
+    """The hidden layers of the window before, reading this window's own clock.
+
+    They have learned the shapes in play. Continuing them past their window's end trains far slower.
+    """
+    old, new, weights = before.ansatz, model.ansatz, model.weights.copy()
+    first, *hidden, _ = new.network.layers(weights)
+    old_first, *old_hidden, _ = old.network.layers(before.weights)
     clock = new.features.index(stretch.unit(TIME))
-    old_features = (*old.features[:clock], new.features[clock], *old.features[clock + 1 :])
+    known = (*old.features[:clock], new.features[clock], *old.features[clock + 1 :])
     for column, feature in enumerate(new.features):
-        first[:, column] = old_first[:, old_features.index(feature)] if feature in old_features else 0
+        first[:, column] = old_first[:, known.index(feature)] if feature in known else 0
     first[:, -1] = old_first[:, -1]
     for layer, old_layer in zip(hidden, old_hidden, strict=True):
         layer[:] = old_layer
-    if mode >= 2:
-        # The new window's start is the old one's end.
-        reach = float(evaluate_unit(old.features[clock], before.stretch.bounds[1, -1]))
-        gamma = E("GAM", 1.0)
-        first[:, -1] += first[:, clock] * (reach + gamma)
-        first[:, clock] *= gamma
-    if mode >= 3 or mode == 1.5:
-        last[:] = old_last * (np.repeat(np.array(old.spreads) / new.spreads, new.pieces))[:, None]
     return Model(new, weights)
-
-
-def evaluate_unit(tree, time):
-    from pinnpoint.notation import coordinate, number, substitute
-
-    return substitute(tree, {coordinate(TIME): number(time)}).data

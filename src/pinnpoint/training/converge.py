@@ -19,6 +19,7 @@ E = lambda k, d: float(os.environ.get(k, d))
 # Before any check, the error is hopefully taken as this share of the residual, so that the first comes early.
 FIRST_RATIO = E("FR", 0.1)
 # Training has stalled when, at its recent pace, the target is more than this many spells of patience away.
+_HOPE = E('HOPE', 0.35)
 _SPELLS = E("SPELLS", 3.0)
 
 
@@ -30,20 +31,22 @@ class Converger:
 
     def converge(self, attempt: Attempt, target: Callable[[Window], float]) -> Window:
         """Raises Stop if the budget or the remedies run out; `best` then has the best fields so far."""
-        run, misses, checked = attempt.run, 0, None
+        run, misses, checked, anchor = attempt.run, 0, None, 0.0
         self.best = None
         while True:
             fit = attempt.fit
             window = fit.stretch.window(fit.model)
             goal = target(window)
             stalled = _stalled(fit.residuals, fit.stepper.patience, goal / self.ratio) or fit.stepper.finished
-            due = fit.residual * self.ratio <= goal * 0.85**misses
+            # The error often falls faster than the residual, so an old ratio is hopefully discounted.
+            hope = min(1.0, fit.residual / anchor) ** _HOPE if anchor else 1.0
+            due = fit.residual * self.ratio * hope <= goal * 0.85**misses
             error = None
             if (due or stalled) and checked is not fit.model:
                 error = attempt.error = self._error(attempt, window, goal)
                 misses, checked = misses + 1, fit.model
                 if error < math.inf and 0 < fit.residual < math.inf:
-                    self.ratio = error / fit.residual
+                    self.ratio, anchor = error / fit.residual, fit.residual
             self._remember(window, fit.residual * self.ratio if error is None else error, error is not None)
             stage = fit.stepper.stage + (
                 f", window {len(fit.stretch.earlier) + 1}" if fit.stretch.earlier else ""
@@ -81,6 +84,7 @@ class Converger:
             return fit.residual
         earlier, span = fit.stretch.earlier, fit.stretch.system.span
         check = self.checker.check([*earlier, window], goal, since=len(earlier), rough=True)
+        attempt.estimate = check.estimate
         return (
             max(check.error, 0.7 * check.ends[-1])
             if span and window.end < span[1] and len(check.ends)

@@ -44,6 +44,15 @@ def hidden_layers(system: System, settings: Settings) -> tuple[int, ...]:
     return (settings.width or int(E("W", width)),) * (settings.depth or int(E("D", depth)))
 
 
+def activation_for(system: System, settings: Settings, places: Sequence[Place] = ()) -> str:
+    """sin for smooth waves and in many dimensions; tanh wherever a front or a layer may form."""
+    if settings.activation != "auto":
+        return settings.activation.lower()
+    order = system.order(axes=system.space)
+    wavy = system.span and system.space and (order % 2 or order <= system.order(axes=[TIME]))
+    return "sin" if len(system.space) > 3 or (wavy and is_linear(system) and not places) else "tanh"
+
+
 def _fourier_features(stretch: Stretch, settings: Settings, rng: np.random.Generator) -> list[Expr]:
     """Random waves, with `fourier_scale` cycles across the domain as their standard deviation."""
     count = settings.fourier_features
@@ -75,6 +84,7 @@ def inputs(
     )
     if settings.fourier_features is None and not settings.fourier_scale and E("WAVES", 1):
         extra += [wave for phase in frequencies.stated_phases(stretch) for wave in frequencies.waves(phase)]
+    extra += singular.hole_features(stretch)
     pieces = len(system.geometry.pieces)
     for own in range(1, min(pieces, _MOST_PIECE_INPUTS + 1)):
         extra.append(select([ONE if piece == own else ZERO for piece in range(pieces)]))
@@ -106,7 +116,7 @@ def first_model(
         multipliers=tuple(
             multiplier * spread for (_, multiplier, _), spread in zip(parts, scales.spreads, strict=True)
         ),
-        network=Network((len(features), *hidden, outputs), settings.activation.lower()),
+        network=Network((len(features), *hidden, outputs), activation_for(system, settings, places)),
         spreads=tuple(scales.spreads.tolist()),
         exact=tuple(name for _, _, met in parts for name in met),
         nearness=singular.nearness(places),

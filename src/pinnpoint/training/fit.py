@@ -7,8 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pinnpoint import notation
 from pinnpoint.networks import Model
-from pinnpoint.optimize import Evaluation, NotFinite, Objective
+from pinnpoint.notation import ONE
+from pinnpoint.optimize import Evaluation, GaussNewton, NotFinite, Objective
+from pinnpoint.problem import Sites
+from pinnpoint.terms.collocation import collocate
 from pinnpoint.training.objective import Round, draw_round
 from pinnpoint.training.run import Run, Stop
 from pinnpoint.training.sampling import Grid
@@ -23,6 +27,8 @@ E = lambda k, d: float(os.environ.get(k, d))
 FIRST_DENSITY, MOST_DENSITY, _OVERFITTED = E("PPW", 2.0), 8.0, E("OF", 10.0)
 _CLASSICAL_POINTS = int(E("CP", 1000))  # for each two coordinates; Adam and L-BFGS overfit far less
 _LEAST_POINTS = 256
+_ZOOMS = 3  # draws before training starts, each of which closes in on a singular place about tenfold
+_IMITATED, _IMITATION_STEPS = 3e-3, 40
 _NUDGES = (0.5, -0.5, 2.0, -2.0)  # in spreads
 
 
@@ -43,7 +49,9 @@ class Fit:
         names = [equation.name for equation in self.stretch.system.equations]
         self.stepper = make_stepper(self.run, self.model.ansatz.network.size, names)
         self._grid = Grid.even(self.stretch)
-        self._draw()
+        for _ in range(1 if self.model.ansatz.nearness is ONE else _ZOOMS):
+            self.residuals = []
+            self._draw()
 
     @property
     def residual(self) -> float:
@@ -95,6 +103,19 @@ class Fit:
             self._grid = Grid.even(stretch)
         self.model, self.stretch, self.residuals = model, stretch or self.stretch, []
         self._draw()
+
+    def imitate(self, sites: Sites, values: np.ndarray) -> None:
+        """Fit the fields to given values (fields, n), by least squares."""
+        ansatz, system = self.model.ansatz, self.stretch.system
+        rows = self.run.rng.permutation(len(sites))[: 3 * ansatz.network.size]
+        sides, scale = [(list(map(notation.field, system.fields)), sites[rows])], 1 / np.array(ansatz.spreads)[:, None]
+        here = Objective(collocate(system, ansatz, system.fields, sides, scale, values[:, rows])).at(self.model.weights)
+        optimizer = GaussNewton(self.run.machine)
+        for _ in range(_IMITATION_STEPS):
+            self.run.spend()
+            if (here := optimizer.step(here)).loss < _IMITATED**2:
+                break
+        self.change(Model(ansatz, here.weights))
 
     def _rescale(self) -> None:
         """Put each field's measured spread in place of the estimated one, where that was far off."""

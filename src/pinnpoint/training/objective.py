@@ -25,7 +25,7 @@ import os
 
 E = lambda k, d: float(os.environ.get(k, d))
 # A misfit in a condition becomes an error of the same size, while an equation's wavy residual mostly cancels.
-CONDITION_EMPHASIS = E("BW", 1.0)
+CONDITION_EMPHASIS = E("BW", 3.0)
 _PIN_EMPHASIS = 0.3  # a pin settles one constant, and pulling harder only dents the field around it
 _LEAST_POINTS = 48
 
@@ -75,13 +75,28 @@ class _Builder:
     rng: np.random.Generator
     typical: dict[Expr, float] = dataclasses.field(default_factory=dict)
 
+    calm: np.ndarray | None = None  # for each piece, its slopes as a share of the typical ones
+
+    def measure_calm(self, roots: Sequence[Expr], sites: Sites, fields: Fields, slopes: np.ndarray) -> None:
+        """A good conductor carries the same flux as a poor one on a far gentler slope.
+
+        Its residual must be judged against that gentle slope, or it could leak flux unnoticed.
+        """
+        size = np.prod([residual_size(self.stretch, root, sites, fields, self.typical) for root in roots], axis=0)
+        members = sites.piece == np.arange(self.model.ansatz.pieces)[:, None]
+        stiffness = np.array([np.median(size[own]) if own.any() else np.inf for own in members]) ** (1 / len(roots))
+        slope = np.array([slopes[own].mean() if own.any() else 1.0 for own in members])
+        self.calm = np.clip(slope, stiffness.min() / stiffness, 1)
+
     def scale(self, roots: Sequence[Expr], sites: Sites, fields: Fields, inside: bool) -> np.ndarray:
         """(roots, n): what each residual is multiplied by. It is eased near a singular place."""
         system, nearness = self.stretch.system, self.model.ansatz.nearness
         sizes = np.array([residual_size(self.stretch, root, sites, fields, self.typical) for root in roots])
+        orders = np.array([[highest_order(slots(root), axes=system.space)] for root in roots])
+        if self.calm is not None:
+            sizes *= np.where(orders > 0, self.calm[sites.piece], 1)
         if nearness is ONE:
             return 1 / sizes
-        orders = np.array([[highest_order(slots(root), axes=system.space)] for root in roots])
         powers = np.maximum(orders - E("NP", 1), 0) if inside else orders / 2
         return evaluate(system, [nearness], sites) ** powers / sizes
 
@@ -111,6 +126,8 @@ class _Builder:
         steepest = max((float(np.abs(clean[slot]).max()) / natural[slot] for slot in slopes), default=0.0)
 
         known = _Known(values, sites.points, stretch.timeline(self.model))
+        if self.model.ansatz.pieces > 1 and slopes and E("CALM", 1):
+            self.measure_calm(roots, sites, known, np.max([np.abs(clean[s]) / natural[s] for s in slopes], axis=0))
         scale = self.scale(roots, sites, known, inside=True)
         misfit = np.linalg.norm(scale * evaluate(system, roots, sites, known), axis=0)
         rows, stands_for = sampling.choose(candidates, count, misfit, variation)

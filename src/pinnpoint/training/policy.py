@@ -34,6 +34,7 @@ SHORTEST_WINDOW = 1e-9  # of the span
 _EASY_PECLET, _CONTINUATION_STEP, _CONTINUATION_ROUNDS = E("PE", 10.0), E("CS", 2.5), int(E("CR", 6))
 _GROWTH = E("GR", 1.3)
 _MOST_RESTARTS = 2
+_MISJUDGED = 30.0
 
 
 def add_singular_inputs(attempt: Attempt) -> str | None:
@@ -52,6 +53,19 @@ def add_singular_inputs(attempt: Attempt) -> str | None:
     attempt.places += found
     attempt.restart()
     return f"added inputs for {' and '.join(place.description for place in found)}, where the residual crowds"
+
+
+def rescale(attempt: Attempt) -> str | None:
+    """The error estimate shows that some field is of quite another size than it was taken to be."""
+    if attempt.error < LOST or attempt.tried.count("new scales") >= 2 or not (scales := attempt.corrected_scales()):
+        return None
+    ratios = scales.spreads / attempt.fit.model.ansatz.spreads
+    worst = int(np.argmax(np.abs(np.log(ratios))))
+    if 1 / _MISJUDGED < ratios[worst] < _MISJUDGED:
+        return None
+    attempt.scales = scales
+    attempt.restart()
+    return f"{attempt.fit.stretch.system.fields[worst]} varies by about {scales.spreads[worst]:.2g}"
 
 
 def _activity(attempt: Attempt) -> float:
@@ -146,6 +160,16 @@ def continue_from_smoother(attempt: Attempt) -> str | None:
     return "reached the stated problem"
 
 
+def start_from_classical(attempt: Attempt) -> str | None:
+    """Training has settled far from the answer. The rough classical solution shows it the right valley."""
+    if attempt.error < LOST or attempt.tried.count("guided start") >= 2 or not (corrected := attempt.corrected()):
+        return None
+    attempt.scales = attempt.corrected_scales() or attempt.scales
+    attempt.restart()
+    attempt.fit.imitate(*corrected)
+    return "fitted the network to the rough classical solution, to train on from there"
+
+
 def add_waves(attempt: Attempt) -> str | None:
     """The residual is mostly one fast wave, which the network's inputs are too slow to follow."""
     fit = attempt.fit
@@ -192,9 +216,11 @@ def describe_network(network: Network) -> str:
 
 POLICY: tuple[tuple[str, Callable[[Attempt], str | None]], ...] = (
     ("singular inputs", add_singular_inputs),
+    ("new scales", rescale),
     ("shorter window", halve_window),
     ("continuation", continue_from_smoother),
     ("Fourier features", add_waves),
+    ("guided start", start_from_classical),
     ("wider network", grow),
     ("fresh start", start_over),
 )

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from pinnpoint.errors import printable
 from pinnpoint.solution import Event, Record
 
 logger = logging.getLogger("pinnpoint")
@@ -52,7 +53,7 @@ def _loss(loss: float | None) -> str:
 class _Lines(Display):
     def line(self, text: str) -> None:
         super().line(text)
-        print(text, file=sys.stderr, flush=True)
+        print(printable(text), file=sys.stderr, flush=True)
 
 
 class _Live(Display):
@@ -73,10 +74,10 @@ class _Live(Display):
 
         table = Table("term", "loss", "weight", box=None, header_style="dim")
         for name, loss in list(record.losses.items())[:_MOST_TERMS]:
-            table.add_row(Text(name), _loss(loss), f"{record.weights[name]:.3g}")
+            table.add_row(Text(printable(name)), _loss(loss), f"{record.weights[name]:.3g}")
         heading = Text(f"{record.seconds:.1f} s, step {record.step}, {record.stage}")
         footing = Text(f"estimated error: {self.error}", style="bold")
-        self.live.update(Group(heading, table, footing, Text(self.decision, style="dim")), refresh=True)
+        self.live.update(Group(heading, table, footing, Text(printable(self.decision), style="dim")), refresh=True)
 
 
 @contextlib.contextmanager

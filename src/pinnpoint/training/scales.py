@@ -24,6 +24,7 @@ class Scales:
     centres: np.ndarray
     spreads: np.ndarray
     given: np.ndarray  # the spread of the values that the conditions state, which the field surely has
+    stated: np.ndarray  # whether the conditions state any
 
 
 def typical_slots(
@@ -130,8 +131,7 @@ def estimate_scales(stretch: Stretch) -> Scales:
         if spreads.all():
             break
     return Scales(
-        centres, np.where(spreads > 0, spreads, np.where(centres != 0, np.abs(centres), 1.0)), given
-    )
+        centres, np.where(spreads > 0, spreads, np.where(centres != 0, np.abs(centres), 1.0)), given, np.array([len(v) > 0 for v in stated]))
 
 
 def _stiffness(stretch: Stretch, residual: Expr, sites: Sites, trial: Fields) -> np.ndarray:

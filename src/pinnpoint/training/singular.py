@@ -7,17 +7,19 @@ smooth network can form from the coordinates. Given both as inputs, it is smooth
 from __future__ import annotations
 
 import dataclasses
+import functools
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pinnpoint.geometry import Corner
+from pinnpoint.geometry import Box, Corner
 from pinnpoint.notation import ONE, TIME, ZERO, Expr, coordinate, coordinates_in, derivative, field, find
-from pinnpoint.notation import has_fields, number, partial, slots
+from pinnpoint.notation import has_fields, normal, number, partial, slots
 from pinnpoint.notation.tree import add, call
-from pinnpoint.problem import Condition, Sites, condition_sites, evaluate
+from pinnpoint.problem import Condition, Sites, System, condition_sites, evaluate
 from pinnpoint.problem.conditions import describe_patch
 from pinnpoint.problem.evaluation import describe_point
 from pinnpoint.problem.jumps import sign_changes
@@ -30,6 +32,8 @@ MOST_PLACES = 12
 _CORE = 1e-9  # distances are rounded off at this scale, so that every input is finite everywhere
 _MISMATCH = 1e-3  # of a field's spread
 _SMOOTHED = 0.3  # a layer that has spread over this share of the domain needs no input of its own
+_SMALL_HOLE = 0.25  # of the domain, in radius
+_THIN = 0.01  # of the domain: a thinner boundary layer gets inputs of its own
 _DECADES = 30.0  # the ratio of a coordinate's ends from which its logarithm is an input
 
 
@@ -49,13 +53,13 @@ def nearness(places: Sequence[Place]) -> Expr:
 
 def find_places(stretch: Stretch, spreads: np.ndarray) -> list[Place]:
     spread = dict(zip(stretch.system.fields, spreads, strict=True))
-    found = [*_corners(stretch, spread), *_layers(stretch, spread), *_decades(stretch), *_poles(stretch)]
+    found = [*_corners(stretch, spread), *_layers(stretch, spread), *_boundary_layers(stretch), *_decades(stretch), *_poles(stretch)]
     distinct = {place.distance: place for place in sorted(found, key=lambda place: place.certain)}
     return sorted(distinct.values(), key=lambda place: not place.certain)
 
 
 def _size(stretch: Stretch) -> float:
-    return float(np.ptp(stretch.system.geometry.bounds, axis=0).max())
+    return float(np.ptp(stretch.system.geometry.bounds, axis=0).max(initial=0))
 
 
 def _around(
@@ -127,6 +131,39 @@ def _switches(stretch: Stretch, tree: Expr) -> Iterator[tuple[str, float, bool]]
                     :MOST_PLACES
                 ]:
                     yield name, position, expr.data in ("<", "<=")
+
+
+@functools.lru_cache(maxsize=8)
+def _circles(system: System) -> list[tuple[np.ndarray, np.ndarray, float]]:
+    """(axes, centre, radius) of each round hole. A cylinder along an axis leaves that axis out."""
+    found, dimension = {}, len(system.space)
+    curved = [index for index, patch in enumerate(system.geometry.patches) if not patch.plane]
+    for index in curved[: 4 * MOST_PLACES]:
+        surface = system.geometry.sample_boundary([index], 48, np.random.default_rng(0))
+        axes = np.flatnonzero(np.abs(surface.normals).max(axis=0) > 1e-6)
+        if len(axes) < 2 or len(surface.points) <= dimension + 1:
+            continue
+        origin = surface.points[:, axes].mean(axis=0)
+        points = surface.points[:, axes] - origin
+        fitted = np.linalg.lstsq(np.column_stack([2 * points, np.ones(len(points))]), (points**2).sum(axis=1))[0]
+        radii = np.linalg.norm(fitted[:-1] - points, axis=1)
+        inward = ((fitted[:-1] - points) * surface.normals[:, axes]).sum(axis=1)
+        radius, centre = float(radii.mean()), origin + fitted[:-1]
+        if np.ptp(radii) < 0.15 * radius and (inward > 0.8 * radii).all():
+            found[tuple(np.round(centre / radius, 1))] = (axes, centre, radius)
+    return list(found.values())
+
+
+def hole_features(stretch: Stretch) -> list[Expr]:
+    """Around a small round hole, fields decay as the logarithm and the inverse of the distance."""
+    system, features = stretch.system, []
+    holes = [hole for hole in _circles(system) if hole[2] < _SMALL_HOLE * _size(stretch)][:MOST_PLACES]
+    for axes, centre, radius in holes:
+        offsets = [(coordinate(system.space[a]) - c) / radius for a, c in zip(axes, centre, strict=True)]
+        square = add(1e-4, *(offset**2 for offset in offsets))
+        features.append(call("log", square) / math.log(_size(stretch) / radius) - 1)
+        features += [offset / square for offset in offsets] if len(holes) <= E("DIP", 4) else []
+    return features
 
 
 def _poles(stretch: Stretch) -> Iterator[Place]:
@@ -203,7 +240,7 @@ def _surface(stretch: Stretch, patch: int) -> Expr | None:
             )
             slope = add(*(derivative(level, [name]) ** 2 for name in system.space)) ** 0.5 * size
             return level / rms(
-                evaluate(system, [slope], Sites(np.pad(surface.points, [(0, 0), (0, 1)]), surface.piece))
+                evaluate(system, [slope], Sites(np.pad(surface.points, [(0, 0), (0, bool(system.span))]), surface.piece))
             )
     return None
 
@@ -240,6 +277,34 @@ def _layers(stretch: Stretch, spread: dict[str, float]) -> Iterator[Place]:
             yield from _layer(
                 stretch, reach * call("sin", angle), begin, f"at the seam of {name}", True, call("cos", angle)
             )
+
+
+def _thickness(stretch: Stretch, patch: int) -> float:
+    """Of the layer in which diffusion meets an outflow or a decay at a patch; infinite if there is none."""
+    system, found = stretch.system, [math.inf]
+    sites = condition_sites(system, Condition("", "", ZERO, "boundary", frozenset([patch])), 16, np.random.default_rng(0), stretch.span)
+    for equation, name in itertools.product(system.equations, system.fields):
+        slopes = {by: partial(equation.residual, field(name, by)) for axis in system.space for by in ((), (axis,), (axis, axis))}
+        diffusion = add(*(slopes[axis, axis] * normal(axis) ** 2 for axis in system.space))
+        outflow = add(*(slopes[axis,] * normal(axis) for axis in system.space))
+        for lower, power in ((outflow, 1), (slopes[()], 2)):
+            if diffusion is not ZERO and not has_fields(ratio := -lower / diffusion) and not ratio.has("integral"):
+                rates = evaluate(system, [ratio], sites)[0]
+                found += [rates.max() ** (-1 / power)] if 0 < rates.max() < math.inf else []
+    return min(found)
+
+
+def _boundary_layers(stretch: Stretch) -> Iterator[Place]:
+    system, size = stretch.system, _size(stretch)
+    for patch, shape in list(enumerate(system.geometry.patches))[: 4 * MOST_PLACES]:
+        thickness = _thickness(stretch, patch) / size if _values_on(stretch, patch) else math.inf
+        if thickness < _THIN and (offset := _surface(stretch, patch)) is not None:
+            depth = (offset**2 + thickness**2 / 4) ** 0.5
+            if isinstance(system.geometry, Box) and shape.plane:
+                depth = offset if shape.plane[1] == system.bounds[0, shape.plane[0]] else -offset
+            features = (call("exp", -depth / thickness), 2 * call("log", depth + thickness) / math.log(thickness) - 1)
+            text = f"the boundary layer {describe_patch(system, patch)}, {thickness * size:.2g} thick"
+            yield Place(text, depth + thickness, features, system.space, True)
 
 
 def _disagrees(first: Stretch, condition: Condition, patch: int, spread: dict[str, float]) -> bool:

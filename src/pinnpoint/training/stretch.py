@@ -47,7 +47,9 @@ class Stretch:
 
     @functools.cached_property
     def past(self) -> Past | None:
-        return Past(Timeline(self.earlier), self.earlier[-1].end) if self.earlier else None
+        if not self.earlier:
+            return None
+        return Past(Timeline(self.earlier), self.earlier[-1].end, self.timeline(self.start).seams)
 
     @functools.cached_property
     def conditions(self) -> list[Condition]:
