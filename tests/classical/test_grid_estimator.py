@@ -105,6 +105,19 @@ def test_a_kink_at_the_seam_is_an_error_although_the_residual_is_zero():
     )
 
 
+def test_a_velocity_that_jumps_in_a_corner_drives_no_false_pressure():
+    case = CASES["wake"]
+    u, v, p = case.exact.values()
+    fields = case.formulas(
+        [f"{u} + 0.05*(1 - x)*(1 - y)/((1 - x)^2 + (1 - y)^2 + 30*((1 - x)^2 + (1 - y)^2)^2)", v, p]
+    )
+    result = estimate(case, fields, tol=1e-2)
+    assert not result.doubt
+    assert (result.rms[0] / case.spreads).max() == pytest.approx(
+        case.error(fields)[0] / case.spreads[0], rel=0.2
+    )
+
+
 def test_a_jump_at_a_joint_is_cancelled():
     case = CASES["two materials"]
     fields = case.formulas([f"{case.exact['u']} + where(x < 0.5, 1e-4*x, 0)"])

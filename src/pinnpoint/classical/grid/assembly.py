@@ -125,6 +125,7 @@ class Assembly:
         self.interior = next(iter(self.stations))
         self.terms, self.pattern = self._lay_out()
         self.slots = {place: self._slots(place) for place in self.stations}
+        del self._test, self._products  # they refer back to this object, which would outlive its use
 
     def _slots(self, place: Place) -> list[Expr]:
         roots = [part.residual for part in self.parts[place]]
@@ -245,11 +246,13 @@ class Balance:
     ) -> None:
         self.assembly, self.count = assembly, len(times)
         self._given = dict(zip(assembly.stations, given, strict=True))
-        self._programs, self._integrals = {}, {}
+        self._residuals, self._slopes, self._integrals = {}, {}, {}
         for place, station in assembly.stations.items():
             roots = [part.residual for part in assembly.parts[place]]
             codes = program(*roots), program(*(term.slope for term in assembly.terms[place]))
-            self._programs[place] = [(code, code.prepare(station.leaves(times))) for code in codes]
+            self._residuals[place], self._slopes[place] = (
+                (code, code.prepare(station.leaves(times))) for code in codes
+            )
             self._integrals[place] = [
                 Integral(assembly.scheme, integral, station.sites(times), whole, nodes)
                 for integral in find(roots, "integral")
@@ -276,7 +279,7 @@ class Balance:
         """(rows, instants)"""
         rows = np.zeros((self.assembly.height, self.count))
         for place, parts in self.assembly.parts.items():
-            code, prepared = self._programs[place][0]
+            code, prepared = self._residuals[place]
             shape = (*self.assembly.stations[place].shape, self.count)
             for part, values in zip(parts, code.finish(prepared, state[place]), strict=True):
                 tested = along_axes([test.transposed for test in part.tests], np.broadcast_to(values, shape))
@@ -290,7 +293,7 @@ class Balance:
             (assembly.scheme.time_order + 1, 1 if averaged else self.count, len(assembly.pattern.rows))
         )
         for place, terms in assembly.terms.items():
-            code, prepared = self._programs[place][1]
+            code, prepared = self._slopes[place]
             for term, slope in zip(terms, code.finish(prepared, state[place]), strict=True):
                 slope = term.scale * np.atleast_1d(slope)
                 slope = slope.mean(axis=-1, keepdims=True) if averaged else slope

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -16,6 +17,17 @@ from .splines import Nodes, gauss_rule
 from .structure import time_order
 
 _BATCH = 1 << 18  # values handled together, to bound the memory
+
+
+class Gridded(Protocol):
+    def on_grid(self, space: Space, times: np.ndarray) -> Iterator[list[np.ndarray]]:
+        """Each field at the quadrature nodes of a space, for one of the `batches` of times after another."""
+        ...
+
+
+def batches(space: Space, times: np.ndarray) -> list[np.ndarray]:
+    size = max(1, _BATCH // int(np.prod([len(along.x) for along in space.nodes])))
+    return [times[start : start + size] for start in range(0, len(times), size)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,24 +93,22 @@ class Correction:
         return (self.times[:-1, None] + lengths * nodes).ravel(), (lengths * weights).ravel()
 
     def on_grid(self, space: Space, times: np.ndarray) -> Iterator[list[np.ndarray]]:
-        """Each field at the quadrature nodes of a space, for one batch of the times after another."""
         nodes: Sequence[Nodes] = space.nodes
         if space is not self.space:
             nodes = [axis.located(other.x) for axis, other in zip(self.space.axes, nodes, strict=True)]
-        size = max(1, _BATCH // int(np.prod([len(along.x) for along in nodes])))
-        for start in range(0, len(times), size):
-            coefficients = self.at(times[start : start + size])
+        for some in batches(space, times):
+            coefficients = self.at(some)
             yield [self.space.values(field(name), coefficients, nodes) for name in space.scheme.system.fields]
 
-    def squares(self, times: np.ndarray, less: Correction | None = None) -> np.ndarray:
+    def squares(self, times: np.ndarray, less: Gridded | None = None) -> np.ndarray:
         """(fields, n): the mean square over space, of this correction or of its distance from another."""
-        batches = self.on_grid(self.space, times)
+        sampled = self.on_grid(self.space, times)
         if less is not None:
-            pairs = zip(batches, less.on_grid(self.space, times), strict=True)
-            batches = (list(map(np.subtract, ours, theirs)) for ours, theirs in pairs)
-        return np.hstack([[self.space.mean(values**2) for values in batch] for batch in batches])
+            pairs = zip(sampled, less.on_grid(self.space, times), strict=True)
+            sampled = (list(map(np.subtract, ours, theirs)) for ours, theirs in pairs)
+        return np.hstack([[self.space.mean(values**2) for values in batch] for batch in sampled])
 
-    def rms(self, less: Correction | None = None) -> np.ndarray:
+    def rms(self, less: Gridded | None = None) -> np.ndarray:
         """(fields,): over all of space and time."""
         times, weights = self.instants
         return np.sqrt(self.squares(times, less) @ weights / weights.sum())
@@ -106,6 +116,7 @@ class Correction:
     def deviations(self) -> tuple[np.ndarray, np.ndarray]:
         """Each field's mean, and its standard deviation."""
         times, weights = self.instants
-        means = self.space.shares @ self.at(times) @ weights / weights.sum()
+        sums = np.hstack([self.space.shares @ self.at(some) for some in batches(self.space, times)])
+        means = sums @ weights / weights.sum()
         centred = self.coefficients - means @ (self.space.shares > 0)
         return means * self.space.scales, Correction(self.space, centred, self.times, self.rule).rms()

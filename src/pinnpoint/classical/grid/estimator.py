@@ -11,9 +11,11 @@ import numpy as np
 from pinnpoint.classical.results import ErrorEstimate
 from pinnpoint.errors import ClassicalFailure
 from pinnpoint.notation import field
-from pinnpoint.problem import System, Window, interior_sites
+from pinnpoint.problem import Sites, System, Timeline, Window, interior_sites
 
 from .banded import Exhausted, Unsolved
+from .corners import Softening, soften
+from .correction import Correction
 from .faces import fault_on_faces
 from .ladder import Ladder, Resolution, ill_posed
 from .newton import Goal
@@ -61,31 +63,40 @@ class GridEstimator:
         """See `Estimator.estimate`."""
         system, spreads = self._system, np.asarray(spreads, dtype=float)
         goal = Goal(_NEWTON_ACCURACY, _NEWTON_FLOOR * tol, deadline)
-        task = Task(windows, since, goal, np.zeros(len(spreads)), _INTEGRAL_NODES, _STEP_ERROR, hasty=rough)
         with np.errstate(all="ignore"):
-            ladder = Ladder(self._surveyor, task, _RESOLUTIONS[len(system.space), bool(system.span)])
-            level, uncertainty, doubt = _climb(ladder, spreads, tol, rough)
+            softening = soften(system, windows, spreads, tol)
+            solved = softening.windows if softening else windows
+            task = Task(
+                solved, since, goal, np.zeros(len(spreads)), _INTEGRAL_NODES, _STEP_ERROR, hasty=rough
+            )
+            resolution = _RESOLUTIONS[len(system.space), bool(system.span)]
+            ladder = Ladder(self._surveyor, task, resolution, Timeline(tuple(windows)))
+            level, uncertainty, doubt = _climb(ladder, softening, spreads, tol, rough)
             if not (rough or doubt):
-                doubt = fault_on_faces(windows, level.correction, tol)
-            return self._report(level, windows[since:], uncertainty, doubt)
+                doubt = fault_on_faces(solved, level.correction, tol)
+            measures = self._measure(level.correction, softening, windows[since:])
+        return ErrorEstimate(*measures, uncertainty, level.method, doubt)
 
-    def _report(
-        self, level: Level, windows: Sequence[Window], uncertainty: float, doubt: str
-    ) -> ErrorEstimate:
-        system, error = self._system, level.correction
-        times, weights = error.instants
+    def _measure(
+        self, correction: Correction, softening: Softening | None, windows: Sequence[Window]
+    ) -> tuple[np.ndarray, np.ndarray, Sites, np.ndarray]:
+        """The error over each window, at its end, and at sites."""
+        times, weights = correction.instants
         ends = np.array([window.end for window in windows])
-        squares = error.squares(np.append(times, ends)).T
+        squares = correction.squares(np.append(times, ends), softening).T
         holder = np.searchsorted(ends[:-1], times) == np.arange(len(ends))[:, None]
         rms = np.sqrt((holder * weights) @ squares[: len(times)] / (holder @ weights)[:, None])
-        sites = interior_sites(system, _SITES, np.random.default_rng(0), error.span)
-        values = np.column_stack(error.read(list(map(field, system.fields)), sites.points, sites.piece))
-        return ErrorEstimate(
-            rms, np.sqrt(squares[len(times) :]), sites, values, uncertainty, level.method, doubt
-        )
+        sites = interior_sites(self._system, _SITES, np.random.default_rng(0), correction.span)
+        asked = list(map(field, self._system.fields)), sites.points, sites.piece
+        values = np.column_stack(correction.read(*asked))
+        if softening:
+            values -= np.column_stack(softening.removed.read(*asked))
+        return rms, np.sqrt(squares[len(times) :]), sites, values
 
 
-def _climb(ladder: Ladder, spreads: np.ndarray, tol: float, rough: bool) -> tuple[Level, float, str]:
+def _climb(
+    ladder: Ladder, softening: Softening | None, spreads: np.ndarray, tol: float, rough: bool
+) -> tuple[Level, float, str]:
     """The finest level needed, how far its error may be off, and any doubt."""
     best: Level | None = None
     uncertainty, doubt, suspicion = math.inf, "", ""
@@ -105,7 +116,7 @@ def _climb(ladder: Ladder, spreads: np.ndarray, tol: float, rough: bool) -> tupl
         doubt = "No two grids agreed on the error, so it may lie in features too fine for them."
         if coarse is None:
             continue
-        error = float((level.correction.rms() / spreads).max())
+        error = float((level.correction.rms(softening) / spreads).max())
         gap = float((level.correction.rms(coarse.correction) / spreads).max())
         uncertainty = gap / error if error else 0.0
         if suspicion := ill_posed(coarse, level, tol, error):

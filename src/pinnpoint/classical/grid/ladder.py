@@ -19,12 +19,12 @@ from .spaces import Space
 from .spacing import Spacing, spacings_for
 from .splines import Axis
 from .steady import solve_steady
-from .survey import Constants, Surveyor
+from .survey import Surveyor
 from .task import Level, Task
 
 REFINEMENT = 1.5  # between grids; not two, so that they share few nodes
 _FEWEST_CELLS = 3  # in a segment
-_MOST_BYTES = (2e8, 2e8, 6e8, 1.5e9)  # in the factors, by dimension
+_MOST_BYTES = (2e8, 2e8, 4e8, 1.5e9)  # in the factors, by dimension
 _SOLVED_SHARE = 0.7  # the cells that an earlier solve places, as a share of the planned number
 _STEADY_GAIN = 2.0  # near a resonance, the response grows far more than this with every refinement
 _SAME_IMBALANCE = 0.2  # one that the grid causes falls by more than this with every refinement
@@ -48,7 +48,7 @@ class Resolution:
 
 
 class Ladder:
-    def __init__(self, surveyor: Surveyor, task: Task, resolution: Resolution) -> None:
+    def __init__(self, surveyor: Surveyor, task: Task, resolution: Resolution, surveyed: Fields) -> None:
         self.scheme, self.task, self.resolution = surveyor.scheme, task, resolution
         system, box = self.scheme.system, self.scheme.box
         self.ends = [np.array([a, *cuts, b]) for a, cuts, b in zip(box.low, box.cuts, box.high, strict=True)]
@@ -64,10 +64,9 @@ class Ladder:
             ]
             self.ends.append(np.union1d(marks, breaks))
         self.bounds = np.array([ends[[0, -1]] for ends in self.ends]).T
-        fields: Fields = task.whole or Constants(dict(zip(system.fields, task.guess, strict=True)))
         self.counts, self.spacings, windows = [], [], max(len(checked), 1)
         for axis, ends in enumerate(self.ends):
-            profile = surveyor.profile(fields, axis, ends, self.bounds, windows)
+            profile = surveyor.profile(surveyed, axis, ends, self.bounds, windows)
             if axis < box.dimension:
                 self.counts.append(min(resolution.cells + profile.turns, resolution.most))
             else:

@@ -24,6 +24,7 @@ _RUN_STEPS = 64
 _RUN_PATIENCE, _STEP_PATIENCE = 6, 12  # shorter runs are a better remedy than more damping
 _SHORTEST_FOR_ERROR = 1e-7  # of the span; a jump that lasts no longer adds nothing to the mean square
 _SHORTEST = 1e-11
+_OPENING = 4.0 ** np.arange(-3, 0)
 _BEFORE_BREAK = 1e-14  # a break is known only to rounding, and the last stage must come before it
 _MOST_STEPS, _MOST_HASTY_STEPS, _MOST_KEPT = 20_000, 1000, 1.5e7
 _BLOWN_UP = 1e12  # times the fields' scales
@@ -115,19 +116,21 @@ class _March:
     def _sizes(self, x: np.ndarray) -> np.ndarray:
         return np.sqrt((x**2 @ self.evolving.T).max(axis=1, initial=0))
 
-    def _excess(self, polynomials: np.ndarray) -> np.ndarray:
+    def _excess(self, polynomials: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Each step's error, as a multiple of what is allowed."""
         jumps = self._sizes(polynomials[:, 0] - self.rule.backward @ polynomials[:, 1:])
         if not self.task.windows:
             return jumps / self.task.jump
         # A stiff start jumps by all of a correction that is still far below its later size.
         sizes = self._sizes(polynomials[:, -1])
-        reference = np.maximum.accumulate(np.maximum(sizes, max(self.largest, float(np.median(sizes)))))
+        midway = sizes[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
+        reference = np.maximum.accumulate(np.maximum(sizes, max(self.largest, midway)))
         return jumps / (self.task.jump * reference + self.task.goal.absolute)
 
     def advance(self, fields: Fields | None, edges: np.ndarray) -> None:
         """Steps through one window."""
         known: dict = {}
+        refusals = 0
         expected = len(self.times) + _LABOURED * len(edges)
         while len(edges) > 1:
             self._check_limits(len(edges))
@@ -148,13 +151,19 @@ class _March:
                     raise (Unsolved(_BLOWS_UP.format(run[0])) if self.kept else failure) from None
                 continue
             polynomials = self._polynomials(rates[0])
-            excess = np.where(lengths > _SHORTEST_FOR_ERROR * self.span, self._excess(polynomials), 0)
+            excess = np.where(
+                lengths > _SHORTEST_FOR_ERROR * self.span, self._excess(polynomials, lengths), 0
+            )
             good = int(np.argmax(excess > 1)) if (excess > 1).any() else len(lengths)
             if good:
                 self._accept(run[1 : good + 1], polynomials[:good], [rate[good - 1, -1] for rate in rates])
             self.stride = min(self.longest, 2 * self.stride if good == len(lengths) else self.stride)
             halvings = np.ceil(np.log2(np.clip(excess[good:], 1, 1e9)) / self.rule.stages)
             edges = _split(edges[good:], 2 ** np.minimum(halvings, 3).astype(int))
+            # A step that fails again holds a fast transient, which wants steps that start tiny and grow.
+            refusals = 0 if good else refusals + 1
+            if refusals > 1:
+                edges = np.insert(edges, 1, edges[0] + (edges[1] - edges[0]) * _OPENING)
             known = {step: held for step, held in known.items() if step[0] >= edges[0]}
 
     def _accept(self, times: np.ndarray, polynomials: np.ndarray, state: list[np.ndarray]) -> None:

@@ -19,7 +19,7 @@ from .ladder import Ladder, Resolution, ill_posed
 from .magnitudes import magnitudes
 from .newton import Goal
 from .rules import make_scheme
-from .survey import Surveyor
+from .survey import Constants, Surveyor
 from .task import Level, Task
 
 # By space dimension, and whether time runs. Many digits are wanted, so orders are high.
@@ -58,10 +58,10 @@ def solve_on_grid(system: System, tol: float, deadline: float = math.inf) -> Cla
         )
         failures = []
         for guess in _guesses(levels, sizes, surveyor.scheme.linear):
+            resting = Constants(dict(zip(system.fields, guess, strict=True)))
             try:
-                return _refine(
-                    Ladder(surveyor, dataclasses.replace(task, guess=guess), resolution), sizes, tol
-                )
+                ladder = Ladder(surveyor, dataclasses.replace(task, guess=guess), resolution, resting)
+                return _refine(ladder, sizes, tol)
             except Unsolved as failure:
                 failures.append(str(failure))
     raise ClassicalFailure(failures[0])

@@ -38,10 +38,11 @@ class _Steady:
     def linearise(self, x: np.ndarray) -> Operator:
         self.factors = None  # frees their memory first
         self.factors = Factors(self.assembly.pattern, self.balance.jacobian(self._state(x))[0, 0])
-        self.inverse: Operator = self._solve
-        if self.assembly.scheme.integrals:
-            self.inverse = with_krylov(self.residual, x, self._solve)
-        return self.inverse
+        return self.inverse(x)
+
+    def inverse(self, x: np.ndarray) -> Operator:
+        """That of the Jacobian near x, from the latest factors."""
+        return with_krylov(self.residual, x, self._solve) if self.assembly.scheme.integrals else self._solve
 
     def _solve(self, right: np.ndarray) -> np.ndarray:
         assert self.factors
@@ -91,6 +92,7 @@ def solve_steady(assembly: Assembly, task: Task, earlier: Correction | None) -> 
     problem.factors.check_regular()
     low, high = space.scheme.box.bounds
     centre = low + (high - low) * _PROBE_CENTRE[: len(low)]
-    responses = [problem.inverse(assembly.forcing(k, centre.tolist())) for k in range(len(space.scales))]
+    inverse = problem.inverse(x)
+    responses = [inverse(assembly.forcing(k, centre.tolist())) for k in range(len(space.scales))]
     gains = np.sqrt(np.square(responses) @ space.shares.sum(axis=0))
     return Level(problem.correction(x), imbalance, gains)
