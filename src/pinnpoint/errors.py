@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import Any
+
+# Control characters other than the newline, the marks that reorder text, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 class PinnpointError(Exception):
@@ -49,6 +53,11 @@ class NotConverged(PinnpointError):
     def __init__(self, message: str, solution: Any) -> None:
         super().__init__(message)
         self.solution = solution
+
+
+def printable(text: str) -> str:
+    """With each character that a terminal would act on spelt out, as in \\x1b."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

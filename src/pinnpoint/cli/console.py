@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from pinnpoint.output.sections import printable
+from pinnpoint.errors import printable
 from pinnpoint.solution import Report
 
 OK, BAD_INPUT, NOT_VERIFIED = 0, 2, 3

@@ -12,10 +12,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from pinnpoint.errors import PinnpointError
+from pinnpoint.errors import PinnpointError, printable
 from pinnpoint.output.charts import COLUMNS, INK, Lines, Map, Plot
 from pinnpoint.output.plots import plots_of
-from pinnpoint.output.sections import printable
 from pinnpoint.solution import Solution
 from pinnpoint.tables import write_atomically
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import html
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-# Control characters other than the newline, the marks that reorder text, and halves of surrogate pairs.
-_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+from pinnpoint.errors import printable
+
 _WIDEST_ALIGNED = 44  # a longer cell pushes its own row aside, and not the whole column
 
 
@@ -18,11 +17,6 @@ class Section:
     rows: Sequence[Sequence[str]]
     header: Sequence[str] = ()
     note: str = ""
-
-
-def printable(text: str) -> str:
-    """With each character that a terminal would act on spelt out, as in \\x1b."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def escaped(text: str) -> str:

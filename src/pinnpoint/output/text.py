@@ -6,7 +6,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from pinnpoint.output.sections import Section, as_html, as_text, counted, escaped, printable, sentence, small
+from pinnpoint.errors import printable
+from pinnpoint.output.sections import Section, as_html, as_text, counted, escaped, sentence, small
 from pinnpoint.solution import Event, Report
 
 VERDICT_COLOURS = {"verified": "#1a7f37", "inaccurate": "#cf222e", "unchecked": "#9a6700"}

@@ -25,11 +25,11 @@ _POINTS = 1 << 15  # enough that a front a thousandth of the domain wide gets a 
 _AIM = 0.1  # the classical solver aims for this share of the network's error
 _FINEST_AIM = 1e-11
 _LEAST_SECONDS = 30.0
-_CONSTANT = 1e-7  # a reference that varies by less than this share of its size is measured against that size
+_CONSTANT = 1e-6  # a reference that varies by less than this share of its size is constant
 
 
 class Difference(msgspec.Struct, frozen=True):
-    """One field minus its reference. A ratio is None where the reference is zero throughout."""
+    """One field minus its reference. A ratio is None where there is nothing to divide by."""
 
     relative_l2: float | None  # the norm of the difference over the norm of the reference
     over_spread: float | None  # its RMS over the reference's standard deviation, which is what `tol` bounds
@@ -164,20 +164,37 @@ def _read(solution: Solution, sites: Sites, fields: Any) -> dict[str, np.ndarray
 def _differences(
     solution: Solution, values: dict[str, np.ndarray], truth: dict[str, np.ndarray]
 ) -> dict[str, Difference]:
-    estimates = solution.report.field_errors if solution.report.estimated_error is not None else {}
-    return {name: _difference(values[name], truth[name], estimates.get(name)) for name in truth}
+    report = solution.report
+    estimates = report.field_errors if report.estimated_error is not None else {}
+    return {
+        name: _difference(values[name], truth[name], estimates.get(name), _yardstick(solution, name))
+        for name in truth
+    }
 
 
-def _difference(values: np.ndarray, truth: np.ndarray, estimated: float | None) -> Difference:
+def _yardstick(solution: Solution, name: str) -> float:
+    """What the solve divided this field's error by: for a constant field, the size that its terms suggest."""
+    share = solution.report.field_errors.get(name)
+    if not (share and solution.error_values.size):
+        return 0.0
+    return _rms(solution.error_values[:, solution.problem.fields.index(name)]) / share
+
+
+def _rms(values: np.ndarray) -> float:
+    peak = float(np.abs(values).max())  # squares of very large or small numbers would leave the range
+    return peak * math.sqrt(np.mean((values / peak) ** 2)) if 0 < peak < math.inf else peak
+
+
+def _difference(
+    values: np.ndarray, truth: np.ndarray, estimated: float | None, yardstick: float
+) -> Difference:
     with np.errstate(all="ignore"):
         gap = np.nan_to_num(np.abs(values - truth), nan=math.inf, posinf=math.inf)
-        unit = np.abs(truth).max()  # squares of very large or small numbers would leave the range
-        if not 0 < unit < math.inf:
-            return Difference(None, None, float(gap.max()), estimated)
-        distance, size = (math.sqrt(np.mean((array / unit) ** 2)) for array in (gap, truth))
-        spread = float(np.std(truth / unit))
-    over_spread = distance / (spread if spread > _CONSTANT * size else size)
-    return Difference(distance / size, over_spread, float(gap.max()), estimated)
+    distance, size, spread = _rms(gap), _rms(truth), _rms(truth - truth.mean())
+    if spread <= _CONSTANT * max(size, yardstick):  # what varies is rounding, which is no measure
+        spread = yardstick or size
+    relative_l2 = distance / size if size > _CONSTANT * yardstick else None
+    return Difference(relative_l2, distance / spread if spread else None, float(gap.max()), estimated)
 
 
 def _worst(fields: dict[str, Difference]) -> float:

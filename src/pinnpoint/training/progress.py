@@ -77,7 +77,9 @@ class _Live(Display):
             table.add_row(Text(printable(name)), _loss(loss), f"{record.weights[name]:.3g}")
         heading = Text(f"{record.seconds:.1f} s, step {record.step}, {record.stage}")
         footing = Text(f"estimated error: {self.error}", style="bold")
-        self.live.update(Group(heading, table, footing, Text(printable(self.decision), style="dim")), refresh=True)
+        self.live.update(
+            Group(heading, table, footing, Text(printable(self.decision), style="dim")), refresh=True
+        )
 
 
 @contextlib.contextmanager
