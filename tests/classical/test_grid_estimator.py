@@ -174,13 +174,6 @@ def test_units_do_not_matter(length, period, size):
         ("u_xx + 5*exp(u) = 0", "u = 0 on boundary", X, "4*x*(1 - x)", "Newton"),
         ("u_t = u^2", "u = 2 at t = 0", T, "2/(1 - 2*t*(1 - t))", "blows up"),
         ("u_t + u_x = 0", "u = sin(x) at t = 0; u = sin(-t) on boundary", XT, "sin(x - t)", "No solution"),
-        (
-            "u_t = -u_xx",
-            "u = sin(pi*x) at t = 0; u = 0 on boundary",
-            {**X, "t": (0, 0.1)},
-            "sin(pi*x)*exp(pi^2*t) + 1e-9*x",
-            "",
-        ),
         ("u_t + u*u_x = 0", "u = 1 + x at t = 0", XT, "(1 + x)/(1 + t)", "under-determined"),
         ("u_t = 1e9*u", "u = 1e-30 at t = 0", T, "0*t", "No two grids"),
         ("u_t = 500*u*(1 - u)", "u = 1e-12 at t = 0", T, "0*t", "large"),

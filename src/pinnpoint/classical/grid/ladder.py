@@ -14,6 +14,7 @@ from .assembly import Assembly
 from .banded import SINGULAR, Exhausted
 from .correction import Correction
 from .marching import Outrun, march
+from .newton import Goal
 from .radau import radau
 from .spaces import Space
 from .spacing import Spacing, spacings_for
@@ -28,6 +29,7 @@ _MOST_BYTES = (2e8, 2e8, 4e8, 1.5e9)  # in the factors, by dimension
 _SOLVED_SHARE = 0.7  # the cells that an earlier solve places, as a share of the planned number
 _STEADY_GAIN = 2.0  # near a resonance, the response grows far more than this with every refinement
 _SAME_IMBALANCE = 0.2  # one that the grid causes falls by more than this with every refinement
+_MOST_TIGHTENING = 100.0  # of Newton's goal, which must stay above rounding
 INCOMPATIBLE = (
     "No solution exists: the sources and the conditions on the boundary do not balance, and the condition "
     "at a point cannot make up for that."
@@ -95,9 +97,12 @@ class Ladder:
         points = max(resolution.points, resolution.degree + 2 if carried else 0)
         space = Space(self.scheme, tuple(axes), resolution.degree, points, scales)
         _check_size(space)
+        # Every source of error must fall from rung to rung, or two rungs could agree on it.
+        goal, gain = self.task.goal, fineness**resolution.stages
         task = dataclasses.replace(
             self.task,
-            jump=self.task.jump / fineness**resolution.stages,
+            goal=Goal(goal.relative / fineness, goal.absolute / min(gain, _MOST_TIGHTENING), goal.deadline),
+            jump=self.task.jump / gain,
             integral_nodes=math.ceil(self.task.integral_nodes * fineness),
         )
         if not system.span:
