@@ -94,7 +94,9 @@ def test_the_error_map_is_where_the_error_is():
     solution = solved("heat")
     x, t = solution.error_points.T
     error = np.where((x > 0.7) & (t < 0.3), solution.report.scales["u"]["spread"], 0.0)
-    values = plots_of(dataclasses.replace(solution, error_values=error[:, None]))[1].panels[0].values
+    report = msgspec.structs.replace(solution.report, field_errors={"u": 0.3})
+    solution = dataclasses.replace(solution, error_values=error[:, None], report=report)
+    values = plots_of(solution)[1].panels[0].values
     assert values[-10, 10] == pytest.approx(1, abs=0.01)
     assert values[10, 10] + values[-10, -10] < 0.01
 

@@ -13,6 +13,7 @@ from pinnpoint.output import charts
 from pinnpoint.output.charts import Axis, Lines, Map, Plot, Series, fitted, line_colour
 from pinnpoint.output.planes import Raster, axis_of, planes_of, rasterise
 from pinnpoint.solution import Record, Report, Solution
+from pinnpoint.solution.comparison import yardstick_of
 
 _MOST_FIELDS, _MOST_TERMS = 12, 8
 _CURVE_POINTS = 800
@@ -88,7 +89,7 @@ def _error(solution: Solution, rasters: Sequence[Raster]) -> Plot:
         return Plot("error", "", "", panels)
     places = dict(zip(problem.coordinates, solution.error_points[usable].T, strict=True))
     errors = {
-        name: values / (report.scales[name]["spread"] or 1.0)
+        name: values / _spread(solution, name)
         for name, values in zip(problem.fields[:_MOST_FIELDS], solution.error_values[usable].T, strict=False)
     }
     caption = "Exact minus predicted, as a share of each field's standard deviation."
@@ -108,6 +109,12 @@ def _error(solution: Solution, rasters: Sequence[Raster]) -> Plot:
     if report.estimated_error is None:
         caption += " This estimate could not be confirmed: take it as a hint only."
     return Plot("error", "Estimated error", caption, panels)
+
+
+def _spread(solution: Solution, name: str) -> float:
+    """The field's own, unless the verdict used a much larger one: the field is constant, or far too flat."""
+    spread, yardstick = solution.report.scales[name]["spread"], yardstick_of(solution, name)
+    return (yardstick if yardstick > 2 * spread else spread) or 1.0
 
 
 def _error_maps(

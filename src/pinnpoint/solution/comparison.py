@@ -167,12 +167,12 @@ def _differences(
     report = solution.report
     estimates = report.field_errors if report.estimated_error is not None else {}
     return {
-        name: _difference(values[name], truth[name], estimates.get(name), _yardstick(solution, name))
+        name: _difference(values[name], truth[name], estimates.get(name), yardstick_of(solution, name))
         for name in truth
     }
 
 
-def _yardstick(solution: Solution, name: str) -> float:
+def yardstick_of(solution: Solution, name: str) -> float:
     """What the solve divided this field's error by: for a constant field, the size that its terms suggest."""
     share = solution.report.field_errors.get(name)
     if not (share and solution.error_values.size):
