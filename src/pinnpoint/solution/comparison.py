@@ -118,7 +118,7 @@ def with_classical(solution: Solution, max_seconds: float | None) -> Comparison:
     matched = None
     if conclusive and timing.seconds >= report.seconds:  # it was held to more digits than the network was
         matched = _matching(
-            solution, sites, truth, error, min(deadline, time.perf_counter() + report.seconds)
+            solution, sites, truth, timing, error, min(deadline, time.perf_counter() + report.seconds)
         )
     runs = [run for run in (timing, matched) if run and conclusive]
     return Comparison(
@@ -143,15 +143,20 @@ def _timed(solution: Solution, tol: float, deadline: float) -> tuple[ClassicalSo
 
 
 def _matching(
-    solution: Solution, sites: Sites, truth: dict[str, np.ndarray], error: float, deadline: float
+    solution: Solution,
+    sites: Sites,
+    truth: dict[str, np.ndarray],
+    reference: Timing,
+    error: float,
+    deadline: float,
 ) -> Timing | None:
+    """Its error is bounded by its distance from the reference, plus the reference's own."""
     try:
         quick, timing = _timed(solution, min(error, 0.1), deadline)
     except ClassicalFailure:
         return None
     measured = _worst(_differences(solution, _read(solution, sites, quick.fields), truth))
-    # At the reference's own level the difference is nil, and its own estimate is all that is known.
-    return Timing(timing.method, measured or timing.error, timing.seconds)
+    return Timing(timing.method, measured + reference.error, timing.seconds)
 
 
 def _read(solution: Solution, sites: Sites, fields: Any) -> dict[str, np.ndarray]:
