@@ -166,7 +166,7 @@ class _Residual(Linearised):
 
         order, size = block.misfit.order, max(256, _JACOBIAN_VALUES // len(self._weights))
         chunks = [order[part] for part in _slices(len(order), size)]
-        upper = np.triu(term_weights[0] * block.machine.total(share, chunks))
+        upper = np.triu(term_weights[0] * block.machine.total(share, chunks, large=True))
         return upper + np.triu(upper, 1).T
 
 
