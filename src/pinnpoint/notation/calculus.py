@@ -47,6 +47,8 @@ def _chain(expr: Expr, rates: list[Expr]) -> Expr:
             return rebuild(expr, [args[0], *rates[1:]])
         case "regional":
             return rebuild(expr, rates)
+        case "delta":
+            return node("delta", args, expr.data + 1) * rates[0]
         case "user":
             function, by = expr.data
             slopes = [node("user", args, (function, tuple(sorted((*by, i))))) for i in range(len(args))]
@@ -92,8 +94,8 @@ def _along(root: Expr, name: str) -> Expr:
                 inside = _along(body, name)
                 return (
                     (ZERO if inside is ZERO else node("integral", (inside, low, high), expr.data))
-                    + substitute(body, {expr.data: high}) * _along(high, name)
-                    - substitute(body, {expr.data: low}) * _along(low, name)
+                    + _integrand_at(expr, high) * _along(high, name)
+                    - _integrand_at(expr, low) * _along(low, name)
                 )
             case "at":
                 (field, by), names = expr.data[0].data, expr.data[1]
@@ -102,6 +104,16 @@ def _along(root: Expr, name: str) -> Expr:
         return ZERO
 
     return _forward(root, leaf_rate)
+
+
+def _integrand_at(integral: Expr, limit: Expr) -> Expr:
+    def rule(expr: Expr) -> Expr:
+        here = expr.op == "at" and expr.args == tuple(map(tree.coordinate, expr.data[1]))
+        return expr.data[0] if here else expr
+
+    value = rewrite(substitute(integral.args[0], {integral.data: limit}), rule)
+    # Solvers read a field elsewhere only inside an integral, so such a value is its own mean over (0, 1).
+    return node("integral", (value, ZERO, ONE), integral.data) if value.has("at") else value
 
 
 def at(slot: Expr, names: tuple[str, ...], values: Iterable[Expr]) -> Expr:
@@ -119,18 +131,13 @@ def derivative(root: Expr, by: Iterable[str]) -> Expr:
 
 def expand(root: Expr) -> Expr:
     """Carry out every `diff`, so that derivatives apply to fields alone."""
-
-    def rule(expr: Expr) -> Expr:
-        if expr.op == "at" and expr.args == tuple(map(tree.coordinate, expr.data[1])):
-            return expr.data[0]
-        return _along(expr.args[0], expr.data) if expr.op == "diff" else expr
-
     if not root.has("diff"):
         return root
-    return rewrite(rewrite(root, rule), rule) if root.has("at") else rewrite(root, rule)
+    return rewrite(root, lambda expr: _along(expr.args[0], expr.data) if expr.op == "diff" else expr)
 
 
 def move(root: Expr, names: tuple[str, ...], values: list[Expr]) -> Expr:
-    """The expression with every field read where the coordinates `names` take other values."""
+    """The whole expression, fields too, read where the coordinates `names` take other values."""
     root = expand(root)
-    return substitute(root, {slot: at(slot, names, values) for slot in slots(root)})
+    places = dict(zip(map(tree.coordinate, names), values, strict=True))
+    return substitute(root, places | {slot: at(slot, names, values) for slot in slots(root)})

@@ -11,11 +11,11 @@ import numpy as np
 
 from pinnpoint.notation.functions import NUMERIC
 from pinnpoint.notation.passes import walk
-from pinnpoint.notation.tree import Expr
+from pinnpoint.notation.tree import Expr, Op
 
 Values = Mapping[Expr, Any]
 _INPUTS = frozenset(["coordinate", "field", "normal", "dummy", "piece", "integral", "at"])
-_STATE = ("field", "integral", "at")
+_STATE: tuple[Op, ...] = ("field", "integral", "at")
 _LARGEST_REPEATED_PRODUCT = 16  # NumPy's general power is some thirty times slower than a product
 
 

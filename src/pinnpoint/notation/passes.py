@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Mapping
 
+from pinnpoint.notation.effort import spend
 from pinnpoint.notation.tree import Expr, Op, rebuild
 
 
@@ -20,6 +21,7 @@ def walk(roots: Iterable[Expr], skip: Container[str] = ()) -> list[Expr]:
         else:
             stack.append((expr, True))
             stack.extend((arg, False) for arg in reversed(expr.args))
+    spend(len(seen))
     return list(seen)
 
 

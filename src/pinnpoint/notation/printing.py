@@ -57,6 +57,8 @@ def to_text(root: Expr) -> str:
             case "integral":
                 body, low, high = map(text, expr.args)
                 result = f"integral({body}, {expr.data.data}, {low}, {high})", _ATOM
+            case "delta":
+                result = "delta" + "'" * expr.data + f"({listed})", _ATOM
             case "at":
                 result = f"{slot_name(expr.data[0])}({listed})", _ATOM
             case _:

@@ -11,8 +11,9 @@ from typing import NoReturn
 
 from pinnpoint.errors import suggest
 from pinnpoint.notation import calculus, tensors, tree
-from pinnpoint.notation.functions import BINARY, LOGICAL, UNARY, UserFunction
-from pinnpoint.notation.passes import find
+from pinnpoint.notation.effort import TooLarge
+from pinnpoint.notation.functions import BINARY, UNARY, UserFunction
+from pinnpoint.notation.passes import find, has_fields
 from pinnpoint.notation.syntax import Source, Syntax, parse_expression
 from pinnpoint.notation.tensors import Tensor, TensorError, each, tensor
 from pinnpoint.notation.tree import Expr
@@ -28,11 +29,19 @@ _ARGUMENTS = {
     "integral": (4,),
 }
 _OPERATORS: dict[str, Callable[[Expr, Expr], Expr]] = {
-    "+": tree.add,
-    "-": lambda a, b: a - b,
     "*": tree.multiply,
-    "/": lambda a, b: a / b,
+    "/": Expr.__truediv__,
     "^": tree.power,
+}
+_ARITHMETIC = ("+", "-", *_OPERATORS)
+_OTHER_SPELLINGS = {
+    "ln": "log(a)",
+    "log10": "log(a)/log(10)",
+    "pow": "a^b",
+    "sech": "1/cosh(a)",
+    "sign": "where(a < 0, -1, 1)",
+    "norm": "sqrt(dot(a, a))",
+    **dict.fromkeys(["heaviside", "step"], "where(a < 0, 0, 1)"),
 }
 
 
@@ -71,7 +80,8 @@ class Scope:
     def read_number(self, source: Source, syntax: Syntax | None = None) -> float:
         value = self.read(source, syntax)
         if value.ndim or value.item().op != "number":
-            source.fail("this must be a plain number, or text over constants.", syntax and syntax.start)
+            column = syntax.start if syntax else None
+            source.fail("this must be a plain number, or text over constants.", column)
         return value.item().data
 
 
@@ -79,22 +89,21 @@ class Scope:
 class _Reader:
     scope: Scope
     source: Source
-    dummy: tuple[str, Expr] | None = None
+    dummy: tuple[str, Expr] | None = None  # inside an integral: its variable, and what that stands for
 
     def fail(self, syntax: Syntax, message: str) -> NoReturn:
         self.source.fail(message, syntax.start)
 
-    def value(self, syntax: Syntax, truth: bool = False) -> Tensor:
+    def value(self, syntax: Syntax) -> Tensor:
         try:
-            result = getattr(self, f"_{syntax.kind}")(syntax, *[truth] * (syntax.kind == "chain"))
-        except TensorError as error:
+            result = getattr(self, f"_{syntax.kind}")(syntax)
+        except (TensorError, TooLarge) as error:
             self.fail(syntax, str(error))
         for expr in result.flat:
             if not all(math.isfinite(tree.split_factor(part)[0]) for part in tree.summands(expr)):
                 self.fail(syntax, "this is not a finite number.")
-            is_truth = expr.op == "call" and expr.data in LOGICAL
-            if truth and not is_truth and not (expr.op == "number" and syntax.kind == "chain"):
-                self.fail(syntax, "expected a comparison, such as x < 0.5.")
+            if expr.nesting > HIGHEST_ORDER:
+                self.fail(syntax, f"derivatives above order {HIGHEST_ORDER} are past the limit.")
         return result
 
     def scalar(self, syntax: Syntax) -> Expr:
@@ -124,8 +133,6 @@ class _Reader:
         if name in scope.coordinates:
             return tensor(tree.coordinate(name))
         if slot := scope.slot(name):
-            if len(slot.data[1]) > HIGHEST_ORDER:
-                self.fail(syntax, f"derivatives above order {HIGHEST_ORDER} are past the limit.")
             return tensor(slot)
         if name in ("pi", "π"):
             return tensor(tree.number(math.pi))
@@ -138,37 +145,47 @@ class _Reader:
         if stem in scope.constants and suffix in scope.coordinates:
             self.fail(syntax, f'"{name}" is not declared. For a derivative write diff({stem}, {suffix}).')
         declared = [*scope.constants, *scope.coordinates, *scope.fields, "pi"]
-        hint = " For the exponential write exp(...)." if name == "e" else suggest(name, declared)
+        hint = suggest(name, declared)
+        if name == "e":
+            hint = " For the exponential write exp(...)."
+        elif name[-1] in "²³":
+            hint = f" Write a power with ^, as in {name[:-1]}^2."
+        elif name[0] == "d" and name[1:] in scope.fields:
+            hint = f" Write a derivative as {name[1:]}_{scope.coordinates[-1]}."
         self.fail(syntax, f'"{name}" is not declared.{hint}')
 
-    def _chain(self, syntax: Syntax, truth: bool) -> Tensor:
+    def _chain(self, syntax: Syntax) -> Tensor:
         operators = syntax.text.split()
-        if not operators:
-            return self.value(syntax.children[0], truth)
-        if operators[0] not in _OPERATORS:
-            if not truth:
-                self.fail(syntax, "a comparison belongs in where(a < b, p, q).")
-            return self._truth(syntax, operators)
+        if operators and operators[0] not in _ARITHMETIC:
+            self.fail(syntax, "a comparison belongs in where(a < b, p, q).")
         result, *others = (self.value(child) for child in syntax.children)
+        if operators and operators[0] in "+-":  # all at once, so that a long series takes linear time
+            if odd := [other for other in others if other.ndim != result.ndim]:
+                raise TensorError(f"cannot add {tensors.describe(result)} and {tensors.describe(odd[0])}.")
+            pairs = zip(operators, others, strict=True)
+            return each(tree.add, result, *(v if sign == "+" else each(Expr.__neg__, v) for sign, v in pairs))
         for symbol, other in zip(operators, others, strict=True):
             if symbol == "*" and result.ndim and other.ndim:
                 raise TensorError("multiply vectors with dot(a, b).")
-            if symbol in "+-" and result.ndim != other.ndim:
-                raise TensorError(f"cannot add {tensors.describe(result)} and {tensors.describe(other)}.")
+            if (symbol != "*" and other.ndim > 1) or (symbol == "^" and result.ndim > 1):
+                raise TensorError("a matrix has no power or inverse here. Use dot(a, a), or write it out.")
             result = each(_OPERATORS[symbol], result, other)
         return result
 
-    def _truth(self, syntax: Syntax, operators: list[str]) -> Tensor:
-        if operators[0] in ("and", "&", "or", "|"):
-            join = "and" if operators[0] in ("and", "&") else "or"
-            parts = [self.value(child, truth=True).item() for child in syntax.children]
+    def _truth(self, syntax: Syntax) -> Expr:
+        operators = syntax.text.split()
+        if syntax.kind != "chain" or (operators and operators[0] in _ARITHMETIC):
+            self.fail(syntax, "expected a comparison, such as x < 0.5.")
+        if not operators or operators[0] in ("and", "&", "or", "|"):
+            join = "or" if {"or", "|"} & set(operators) else "and"
+            parts = [self._truth(child) for child in syntax.children]
         else:
             join, sides = "and", [self.scalar(child) for child in syntax.children]
             parts = [
                 tree.call(symbol.replace(">", "<"), *((b, a) if ">" in symbol else (a, b)))
                 for symbol, a, b in zip(operators, sides, sides[1:], strict=False)
             ]
-        return tensor(functools.reduce(functools.partial(tree.call, join), parts))
+        return functools.reduce(functools.partial(tree.call, join), parts)
 
     def _call(self, syntax: Syntax) -> Tensor:
         name, children, space = syntax.text, syntax.children, self.scope.space
@@ -180,7 +197,9 @@ class _Reader:
         if name not in _ARGUMENTS:
             if name in self.scope.constants or name in self.scope.coordinates or name == "pi":
                 self.fail(syntax, f'"{name}" is not a function. Write a product with "*".')
-            hint = suggest({"ln": "log"}.get(name, name), [*_ARGUMENTS, *self.scope.functions])
+            hint = suggest(name, [*_ARGUMENTS, *self.scope.functions])
+            if spelling := _OTHER_SPELLINGS.get(name.lower()):
+                hint = f" Write {spelling}."
             self.fail(syntax, f'"{name}" is not a known function.{hint}')
         if len(children) not in _ARGUMENTS[name]:
             wanted = " or ".join(map(str, _ARGUMENTS[name][:2]))
@@ -190,8 +209,15 @@ class _Reader:
         if name == "integral":
             return self._integral(syntax)
         if name == "where":
-            return each(tree.where, self.value(children[0], truth=True), *map(self.value, children[1:]))
+            return each(tree.where, tensor(self._truth(children[0])), *map(self.value, children[1:]))
         values = [self.value(child) for child in children]
+        gradient_last = children[-1].kind == "call" and children[-1].text == "grad"
+        if name == "dot" and gradient_last and [value.ndim for value in values] == [1, 2] and space[1:]:
+            self.fail(
+                syntax,
+                "books differ on dot(a, grad(v)) for a vector v. For the derivative of v along a, write "
+                "dot(grad(v), a). For the other meaning, write dot(transpose(grad(v)), a).",
+            )
         if name in UNARY:
             return each(functools.partial(tree.call, name), *values)
         if name in BINARY:
@@ -201,7 +227,7 @@ class _Reader:
             "div": lambda a: tensors.div(a, space),
             "laplace": lambda a: tensors.div(tensors.grad(a, space), space),
             "dn": lambda a: tensors.dot(tensors.grad(a, space), tensor(list(map(tree.normal, space)))),
-            "delta": lambda a: each(lambda expr: tree.node("delta", (expr,)), a),
+            "delta": lambda a: each(lambda expr: tree.node("delta", (expr,), 0), a),
             "transpose": lambda a: a.T,
             "dot": tensors.dot,
             "inner": tensors.inner,
@@ -219,8 +245,6 @@ class _Reader:
         result = self.value(children[0])
         for _ in range(int(order)):
             result = each(lambda expr: tensors.diff(expr, by.text), result)
-        if any(_depth(expr) > HIGHEST_ORDER for expr in result.flat):
-            self.fail(by, f"derivatives above order {HIGHEST_ORDER} are past the limit.")
         return result
 
     def _integral(self, syntax: Syntax) -> Tensor:
@@ -233,17 +257,35 @@ class _Reader:
             )
         dummy = tree.node("dummy", data=variable.text)
         low, high = map(self.scalar, limits)
-        if low.has("field", "integral") or high.has("field", "integral"):
-            self.fail(limits[0], "the limits of an integral cannot depend on a field.")
-        integrand = dataclasses.replace(self, dummy=(variable.text, dummy)).value(body)
-        if variable.text in self.scope.coordinates:
-            # With a coordinate as the variable, a plain field is the field along that coordinate.
-            names = self.scope.coordinates
+        if any(limit.has("field", "integral", "delta", "normal") for limit in (low, high)):
+            self.fail(limits[0], "the limits of an integral may depend on the coordinates alone.")
+        names = self.scope.coordinates
+        # Over a coordinate, the integrand is read as usual and then moved whole, so that its fields,
+        # its derivatives and the constants that depend on that coordinate all follow.
+        meaning = tree.coordinate(variable.text) if variable.text in names else dummy
+        integrand = dataclasses.replace(self, dummy=(variable.text, meaning)).value(body)
+        if meaning is not dummy:
+            if variable.text != TIME and any(expr.has("regional") for expr in integrand.flat):
+                self.fail(body, "a per-region constant cannot be integrated across space. Use where(...).")
+            self._check_smooth(body, integrand, variable.text)
             moved = [dummy if name == variable.text else tree.coordinate(name) for name in names]
             integrand = each(lambda expr: calculus.move(expr, names, moved), integrand)
+        elif any(has_fields(expr) and not expr.has("dummy") for expr in integrand.flat):
+            example = ", ".join([variable.text, *names[1:]])
+            self.fail(
+                body,
+                f"this does not depend on {variable.text}. Say where a field is read, "
+                f"as in {self.scope.fields[0]}({example}).",
+            )
         if any(expr.has("integral", "delta") for expr in integrand.flat):
             self.fail(body, "an integrand cannot hold another integral or a delta.")
         return each(lambda expr: tree.node("integral", (expr, low, high), dummy), integrand)
+
+    def _check_smooth(self, body: Syntax, integrand: Tensor, name: str) -> None:
+        """Moving an integrand carries out its derivatives, and a jump's delta would be lost unseen."""
+        for expr in find(integrand.flat, "diff"):
+            if expr.data == name and calculus.expand(expr.args[0]).has("where"):
+                self.fail(body, "an integrand cannot hold the derivative of a where(...).")
 
     def _field_at(self, syntax: Syntax, slot: Expr) -> Expr:
         names = self.scope.coordinates
@@ -253,17 +295,10 @@ class _Reader:
                 f'"{syntax.text}" takes arguments only inside an integral. Write a product with "*", '
                 f'or a condition as "{syntax.text} = ... at {names[0]} = ...".',
             )
-        if len(syntax.children) != len(names):
+        misplaced = TIME in names and any(child.text == TIME for child in syntax.children[:-1])
+        if len(syntax.children) != len(names) or misplaced:
             self.fail(syntax, f'"{syntax.text}" takes a value for each of {", ".join(names)}, in that order.')
         values = [self.scalar(child) for child in syntax.children]
         if any(value.has("field", "at") for value in values):
             self.fail(syntax, "the place where a field is read cannot depend on a field.")
         return calculus.at(slot, names, values)
-
-
-def _depth(root: Expr) -> int:
-    """How many derivatives are nested in one another."""
-    depths: dict[Expr, int] = {}
-    for expr in find(root, "diff"):
-        depths[expr] = 1 + max((depths[inner] for inner in find(expr.args[0], "diff")), default=0)
-    return max(depths.values(), default=0)

@@ -19,7 +19,8 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 # What a word processor makes of an operator; one character for one, so that columns hold.
-_TYPESET = str.maketrans("−–×·⋅", "--***")
+_TYPESET = str.maketrans("−–×·⋅∗÷“”‘’", "--****/\"\"''")
+_SPELLINGS = {"≤": "<=", "≥": ">="}
 T = TypeVar("T")
 
 
@@ -61,7 +62,8 @@ class Statement:
     values: tuple[Syntax, ...] = ()  # after `at`
 
 
-_LEVELS = (("or", "|"), ("and", "&"), ("<", "<=", ">", ">="), ("+", "-"), ("*", "/"))
+_LEVELS = (("or", "|"), ("and", "&"), ("<", "<=", ">", ">=", *_SPELLINGS), ("+", "-"), ("*", "/"))
+_SUMS = 3  # the first level that holds no comparison
 
 
 class _Parser:
@@ -97,16 +99,18 @@ class _Parser:
         before = self.tokens[self.position - 1] if self.position else ("", "", 0)
         after_value = before[0] in ("number", "name") or before[1] == ")"
         if text == "==":
-            message += ' Write an equation with one "=".'
+            message += ' Write an equation with one "=", and compare with < or >.'
+        elif text in ("'", "′", "∂", "∇") or (kind == "quoted" and after_value):
+            message += " Write derivatives as u_x, diff(u, x) or grad(u)."
         elif text == "," and before[0] == "number":
             message += " Write decimals with a point."
         elif after_value and (kind in ("number", "name") or text == "(") and text not in RESERVED:
             message += ' Write a product with "*".'
         self.source.fail(message, start)
 
-    def separated(self, item: Callable[[], T]) -> tuple[T, ...]:
+    def separated(self, item: Callable[[], T], *words: str) -> tuple[T, ...]:
         items = [item()]
-        while self.take(","):
+        while self.take(",", *words):
             items.append(item())
         return tuple(items)
 
@@ -116,7 +120,7 @@ class _Parser:
         start = self.tokens[self.position][2]
         children, operators = [self.expression(level + 1)], []
         while self.ahead in _LEVELS[level]:
-            operators.append(self.ahead)
+            operators.append(_SPELLINGS.get(self.ahead, self.ahead))
             self.position += 1
             children.append(self.expression(level + 1))
         if not operators:
@@ -174,20 +178,20 @@ class _Parser:
     def assignment(self) -> tuple[Syntax, Syntax]:
         name = self.name()
         self.expect("=")
-        return name, self.expression()
+        return name, self.expression(_SUMS)
 
     def statement(self) -> Statement:
         if self.take("periodic"):
             self.expect("in")
-            return Statement(None, None, "periodic", self.separated(self.name))
+            return Statement(None, None, "periodic", self.separated(self.name, "and"))
         left = self.expression()
         self.expect("=")
         right = self.expression()
         if self.take("at"):
-            names, values = zip(*self.separated(self.assignment), strict=True)
+            names, values = zip(*self.separated(self.assignment, "and"), strict=True)
             return Statement(left, right, "at", names, values)
         if self.take("on"):
-            return Statement(left, right, "on", self.separated(self.name))
+            return Statement(left, right, "on", self.separated(self.name, "and"))
         return Statement(left, right, "elsewhere" if self.take("elsewhere") else "")
 
 

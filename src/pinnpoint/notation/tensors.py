@@ -8,6 +8,7 @@ import numpy as np
 
 from pinnpoint.notation import tree
 from pinnpoint.notation.calculus import derivative
+from pinnpoint.notation.effort import spend
 from pinnpoint.notation.passes import has_fields
 from pinnpoint.notation.tree import Expr
 
@@ -30,7 +31,9 @@ def each(function: Callable[..., Expr], *values: Tensor) -> Tensor:
     """Apply a scalar function by component. Numbers combine with any shape."""
     if len({value.shape for value in values if value.ndim}) > 1:
         raise TensorError(f"cannot combine {' with '.join(describe(value) for value in values)}.")
-    arrays = np.broadcast_arrays(*values)
+    shape = max((value.shape for value in values), key=len)
+    arrays = [value if value.shape == shape else np.broadcast_to(value, shape) for value in values]
+    spend(arrays[0].size)
     results = [function(*items) for items in zip(*(array.flat for array in arrays), strict=True)]
     return tensor(results).reshape(arrays[0].shape)
 
@@ -46,6 +49,9 @@ def grad(value: Tensor, space: Sequence[str]) -> Tensor:
     """The new index comes last: row i of a vector's gradient is the gradient of component i."""
     if not space:
         raise TensorError("this problem has no space coordinates.")
+
+    if value.ndim > 2:
+        raise TensorError("grad takes a number, a vector or a matrix.")
 
     def slope(expr: Expr, name: str) -> Expr:
         return derivative(expr, [name]) if expr.op == "field" else diff(expr, name)

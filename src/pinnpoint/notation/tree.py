@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from pinnpoint.notation.effort import spend
 from pinnpoint.notation.functions import NUMERIC
 
 Op = Literal[
@@ -30,7 +31,7 @@ Op = Literal[
     "regional",  # data: (constant's name, region names); args: the value in each region
     "select",  # args: (piece, the value in piece 0, the value in piece 1, ...)
     "diff",  # data: a coordinate; kept as written because it tells what the flux is
-    "delta",
+    "delta",  # data: how many times it is differentiated
     "integral",  # data: the dummy; args: (integrand, low, high)
     "at",  # data: (a field node, the names of all coordinates); args: the value of each
 ]
@@ -39,11 +40,12 @@ Op = Literal[
 class Expr:
     """One node. Build nodes with this module's functions or with arithmetic."""
 
-    __slots__ = ("__weakref__", "args", "data", "kinds", "op")
+    __slots__ = ("__weakref__", "args", "data", "kinds", "nesting", "op")
     op: Op
     args: tuple[Expr, ...]
     data: Any
     kinds: frozenset[str]  # every op in this subtree
+    nesting: int  # the most derivatives that are taken of one another in this subtree
 
     def has(self, *ops: Op) -> bool:
         return not self.kinds.isdisjoint(ops)
@@ -103,6 +105,9 @@ def node(op: Op, args: Sequence[Expr] = (), data: Any = None) -> Expr:
         found = Expr()
         found.op, found.args, found.data = key
         found.kinds = frozenset([op]).union(*(arg.kinds for arg in args))
+        inner = len(data[1]) if op == "field" else max([arg.nesting for arg in args], default=0)
+        found.nesting = inner + (op == "diff")
+        spend(4 + len(args))
         _INTERNED[key] = found
     return found
 
@@ -151,6 +156,7 @@ def add(*terms: Expr | float) -> Expr:
         for part in summands(number(term)):
             factor, rest = split_factor(part)
             collected[rest] = collected.get(rest, 0.0) + factor
+    spend(len(terms) + len(collected))
     kept = [multiply(factor, rest) for rest, factor in collected.items() if factor != 0]
     return ZERO if not kept else kept[0] if len(kept) == 1 else node("add", kept)
 
@@ -165,6 +171,7 @@ def multiply(*terms: Expr | float) -> Expr:
                 counts[part.args[0]] = counts.get(part.args[0], 0) + int(part.args[1].data)
             else:
                 counts[part] = counts.get(part, 0) + 1
+    spend(len(terms) + len(counts))
     kept = [base if n == 1 else node("power", (base, number(n))) for base, n in counts.items() if n]
     if scale == 0 or not kept:
         return number(scale)

@@ -6,6 +6,6 @@ from pinnpoint.problem.settings import Settings
 from pinnpoint.problem.system import Condition, Equation, Fields, Joint, System, Timeline, Window
 
 __all__ = [
-    "Condition", "Equation", "Fields", "Joint", "Problem", "Settings", "Sites", "System", "Timeline", "Window",
-    "condition_sites", "evaluate", "interior_sites", "joint_sites",
+    "Condition", "Equation", "Fields", "Joint", "Problem", "Settings", "Sites", "System", "Timeline",
+    "Window", "condition_sites", "evaluate", "interior_sites", "joint_sites",
 ]  # fmt: skip

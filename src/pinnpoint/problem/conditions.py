@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +12,7 @@ from pinnpoint.geometry import Box
 from pinnpoint.notation import TIME, ZERO, Expr, Scope, Source, has_fields, normal, number, substitute
 from pinnpoint.notation.syntax import Statement, parse_statement
 from pinnpoint.problem.equations import components, difference, expanded
-from pinnpoint.problem.evaluation import condition_sites, describe_point
+from pinnpoint.problem.evaluation import describe_point, probe_sites
 from pinnpoint.problem.system import Condition, System
 
 _ROUNDING = 1e-6  # of the domain's extent: `at x = 6.283185` finds the face at 2 pi
@@ -28,6 +27,7 @@ class Stated:
     statement: Statement
     residual: Expr = ZERO
     fixed: tuple[tuple[str, float], ...] = ()
+    written: Expr = ZERO  # the residual, with each `diff` still as written
 
 
 def state_conditions(scope: Scope, sources: dict[str, Source]) -> list[Stated]:
@@ -53,9 +53,9 @@ def state_conditions(scope: Scope, sources: dict[str, Source]) -> list[Stated]:
             residual = expanded(source, expr)
             if not has_fields(residual):
                 source.fail("no field is left in this condition.")
-            if residual.has("delta"):
+            if expr.has("delta"):
                 source.fail("a delta belongs in an equation. In a condition, use a narrow bump.")
-            stated.append(Stated(label, source, statement, residual, fixed))
+            stated.append(Stated(label, source, statement, residual, fixed, expr))
     return stated
 
 
@@ -64,13 +64,14 @@ def periodic_axes(stated: list[Stated]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(named))
 
 
-def time_direction(stated: list[Stated], span: tuple[float, float]) -> int:
-    """1 if the conditions are at the start, -1 if at the end, and 0 if time is one more axis of a box."""
-    times = [value for s in stated for name, value in s.fixed if name == TIME]
-    for direction, end in ((1, span[0]), (-1, span[1])):
-        if all(abs(time - end) <= _ROUNDING * (span[1] - span[0]) for time in times):
-            return 0 if TIME in periodic_axes(stated) else direction
-    return 0
+def snapped(value: float, low: float, high: float) -> float:
+    """The end of the range that the value stands for, or else the value."""
+    for end in (low, high):
+        # Inside the range, only the end's own digits can be rounded: a range may span many decades.
+        size = min(high - low, abs(end) + _ROUNDING * (high - low)) if low < value < high else high - low
+        if abs(value - end) <= _ROUNDING * size:
+            return float(end)
+    return value
 
 
 def place_conditions(system: System, stated: list[Stated]) -> tuple[Condition, ...]:
@@ -133,21 +134,19 @@ def _at(system: System, one: Stated) -> Condition:
     fixed = {}
     for name, value in one.fixed:
         low, high = system.bounds[:, system.coordinates.index(name)]
-        slack = _ROUNDING * (high - low)
-        if not low - slack <= value <= high + slack:
+        fixed[name] = snapped(value, low, high)
+        if not low <= fixed[name] <= high:
             one.source.fail(f"{name} = {value:g} is outside the domain, where {name} is {low:g} to {high:g}.")
-        fixed[name] = float(low if value < low + slack else high if value > high - slack else value)
     place = describe_point(list(fixed), list(fixed.values()))
     condition = Condition(one.name, one.source.text, one.residual, "pin", fixed=tuple(fixed.items()))
     if len(fixed) == 1 and (name := next(iter(fixed))) in system.space:
         axis = system.space.index(name)
-        slack = _ROUNDING * float(np.ptp(system.bounds[:, axis]))
+        extent = float(np.ptp(system.bounds[:, axis]))
+        slack = 0 if isinstance(system.geometry, Box) else _ROUNDING * extent
         patches = frozenset(
             i
             for i, patch in enumerate(system.geometry.patches)
-            if patch.plane
-            and patch.plane[0] == axis
-            and math.isclose(patch.plane[1], fixed[name], abs_tol=slack)
+            if patch.plane and patch.plane[0] == axis and abs(patch.plane[1] - fixed[name]) <= slack
         )
         if patches and name not in system.periodic:
             return _on_patches(system, one, patches)
@@ -158,7 +157,7 @@ def _at(system: System, one: Stated) -> Condition:
         one.source.fail(f"there is no outward normal at {place}. Write the derivative along a coordinate.")
     if system.span and list(fixed) == [TIME]:
         return dataclasses.replace(condition, kind="initial", fixed=())
-    if not len(condition_sites(system, condition, 256, np.random.default_rng(0))):
+    if not len(probe_sites(system, condition, 256)):
         one.source.fail(f"{place} is outside the domain.")
     return condition
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import graphlib
 import math
-from collections.abc import Callable, Mapping
+import reprlib
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from pinnpoint.problem.spec import Spec
 
 MOST_COORDINATES = 10
 MOST_FIELDS = 64
+_WIDEST = 1e30  # so that volumes in ten dimensions, and high derivatives, stay within floats
 _GEOMETRY_KEYS = ("shape", "mesh", "boundaries", "names")
 
 
@@ -55,8 +57,8 @@ def declare(
     if "mesh" not in spec.domain and (stray := {"boundaries", "names"} & spec.domain.keys()):
         raise ProblemError(f"domain.{min(stray)} goes with domain.mesh.")
     for name, function in functions.items():
-        if not callable(function):
-            raise ProblemError(f"functions.{name} must be a function.")
+        if not (isinstance(name, str) and callable(function) and isinstance(function, Hashable)):
+            raise ProblemError(f"functions.{name} must be a function. Wrap any other callable in a lambda.")
     scope = Scope(
         coordinates=(*space, TIME) if TIME in ranges else space,
         fields=(*spec.fields, *spec.tests),
@@ -108,9 +110,13 @@ def _range(scope: Scope, name: str, given: Any) -> tuple[float, float]:
     ends = _numbers(scope, f"domain.{name}", given) if isinstance(given, list) else []
     if len(ends) != 2 or not all(map(_is_finite, ends)):
         hint = suggest(name, _GEOMETRY_KEYS) if len(name) > 2 else ""
-        raise ProblemError(f"domain.{name} must be two finite numbers, [low, high], not {given!r}.{hint}")
+        raise ProblemError(
+            f"domain.{name} must be two finite numbers, [low, high], not {reprlib.repr(given)}.{hint}"
+        )
     if not ends[1] - ends[0] > 1e-11 * max(map(abs, ends)):
         raise ProblemError(f"domain.{name}: the range {ends} is empty. Give the lower end first.")
+    if not 1 / _WIDEST <= ends[1] - ends[0] <= _WIDEST:
+        raise ProblemError(f"domain.{name}: the limit of a range's length is {1 / _WIDEST:g} to {_WIDEST:g}.")
     return float(ends[0]), float(ends[1])
 
 
@@ -169,8 +175,10 @@ def _constant(scope: Scope, name: str, value: Any, nested: bool = False) -> Tens
     if _is_finite(value):
         return tensor(number(value))
     try:
-        if isinstance(value, dict) and value and not nested:
+        if isinstance(value, dict) and value and not nested and all(type(key) is str for key in value):
             options = [_constant(scope, f"{name}.{region}", item, True) for region, item in value.items()]
+            if len({option.shape for option in options}) > 1:
+                raise TensorError("give every region a value of one shape: a number, a vector or a matrix.")
             return each(lambda *items: node("regional", items, (name, tuple(value))), *options)
         if isinstance(value, list) and value:
             items = [_constant(scope, name, item, True) for item in value]
@@ -178,4 +186,6 @@ def _constant(scope: Scope, name: str, value: Any, nested: bool = False) -> Tens
                 return tensor([item.tolist() for item in items])
     except TensorError as error:
         raise ProblemError(f"{label}: {error}") from None
-    raise ProblemError(f"{label} must be a finite number, text, a list or a table of regions, not {value!r}.")
+    raise ProblemError(
+        f"{label} must be a finite number, text, a list or a table of regions, not {reprlib.repr(value)}."
+    )

@@ -7,14 +7,13 @@ at an instant, has a known response; that response is split off the field as its
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NoReturn
 
 import numpy as np
 
-from pinnpoint.errors import ProblemError
 from pinnpoint.notation import (
     PIECE,
     TIME,
@@ -23,8 +22,8 @@ from pinnpoint.notation import (
     coordinate,
     coordinates_in,
     derivative,
+    expand,
     field,
-    find,
     has_fields,
     number,
     partial,
@@ -33,7 +32,10 @@ from pinnpoint.notation import (
     substitute,
 )
 from pinnpoint.notation.tree import add, call, factors, multiply, node, where
+from pinnpoint.problem.continuity import check_no_hidden_jump
 from pinnpoint.problem.system import Equation, System, highest_order
+
+_NEAR = 2e-4  # of the domain's size: just past the rounding that `locate` forgives
 
 
 @dataclass(frozen=True)
@@ -43,28 +45,44 @@ class Spike:
     equation: int
     strength: Expr
     position: Mapping[str, float]
-
-
-def _refuse(equation: Equation, message: str) -> NoReturn:
-    raise ProblemError(f'{equation.name}, "{equation.text}": {message}')
+    order: int = 0  # 1 for the derivative of a delta: a moment
 
 
 def take_out_spikes(system: System) -> tuple[System, list[Spike]]:
     spikes, equations = [], []
     for index, equation in enumerate(system.equations):
-        for product in _products(equation.written):
-            deltas = [part for part in factors(product) if part.op == "delta"]
-            strength = multiply(*(part for part in factors(product) if part.op != "delta"))
-            position = {}
-            for delta in deltas:
-                name, slope, value = _root(system, equation, delta.args[0])
-                position[name], strength = value, strength / abs(slope)
-            if strength.has("delta") or len(position) < len(deltas):
-                _refuse(equation, "a delta may only multiply a term, once for each coordinate.")
-            spikes.append(Spike(index, strength, position))
-        without = substitute(equation.written, dict.fromkeys(find(equation.written, "delta"), ZERO))
-        equations.append(dataclasses.replace(equation, written=without))
+        spikes += [_spike(system, index, product) for product in _products(equation.written)]
+        equations.append(dataclasses.replace(equation, written=_without(equation.written)))
+        if not has_fields(equations[-1].residual):
+            equation.fail("no field is left in this equation away from the delta.")
     return dataclasses.replace(system, equations=tuple(equations)), spikes
+
+
+def _without(root: Expr) -> Expr:
+    def rule(expr: Expr) -> Expr:
+        return ZERO if expr.op == "delta" or (expr.op == "diff" and expr.args[0].op == "number") else expr
+
+    return rewrite(root, rule) if root.has("delta") else root
+
+
+def _spike(system: System, index: int, product: Expr) -> Spike:
+    equation = system.equations[index]
+    deltas = [part for part in factors(product) if part.op == "delta"]
+    strength = multiply(*(part for part in factors(product) if part.op != "delta"))
+    position, order = {}, sum(delta.data for delta in deltas)
+    for delta in deltas:
+        name, slope, value = _root(system, equation, delta.args[0])
+        position[name], strength = value, strength / abs(slope) / slope**delta.data
+    if strength.has("delta") or len(position) < len(deltas):
+        equation.fail("a delta may only multiply a term, once for each coordinate.")
+    spike = Spike(index, strength, position, order)
+    varies = strength.has("field", "at", "regional") or coordinates_in(strength) & position.keys()
+    if order > 1 or (order and (varies or not is_load(system, spike))):
+        equation.fail(
+            "of the derivatives of a delta, only a moment M*diff(delta(x - a), x) is supported, "
+            "with M the same at every x."
+        )
+    return spike
 
 
 def _products(expr: Expr) -> list[Expr]:
@@ -73,9 +91,14 @@ def _products(expr: Expr) -> list[Expr]:
         return []
     if expr.op == "add":
         return [product for part in expr.args for product in _products(part)]
+    if expr.op == "diff" and not expr.has("field", "at", "where", "regional"):
+        return _products(expand(expr))
+    if expr.op == "where" and not expr.args[0].has("delta"):
+        truth, yes, no = expr.args
+        return _products(where(truth, 1, 0) * yes + where(truth, 0, 1) * no)
     for part in expr.args if expr.op == "multiply" else ():
-        if part.op == "add" and part.has("delta"):
-            return [product for term in part.args for product in _products(expr / part * term)]
+        if part.has("delta") and (terms := _products(part)) != [part]:
+            return [product for term in (*terms, _without(part)) for product in _products(expr / part * term)]
     return [expr]
 
 
@@ -83,14 +106,13 @@ def _root(system: System, equation: Equation, argument: Expr) -> tuple[str, floa
     name = min(coordinates_in(argument), default="")
     slope, value = derivative(argument, [name]), substitute(argument, {coordinate(name): ZERO})
     if slope.op != "number" or value.op != "number" or slope is ZERO:
-        _refuse(equation, "write a delta as delta(x - a), with one coordinate and a constant.")
+        equation.fail("write a delta as delta(x - a), with one coordinate and a constant.")
     position = -value.data / slope.data
     low, high = system.bounds[:, system.coordinates.index(name)]
     if not 1e-9 < (position - low) / (high - low) < 1 - 1e-9:
-        _refuse(
-            equation,
-            f"the delta at {name} = {position + 0:g} is not inside the domain, where {name} is {low:g} to "
-            f"{high:g}. State a load at an end as a condition there.",
+        equation.fail(
+            f"a delta along {name} is not strictly inside the domain, where {name} is {low:g} to {high:g}. "
+            "State a load at an end, or an impulse at the start, as a condition there."
         )
     return name, slope.data, position
 
@@ -106,40 +128,76 @@ def load(system: System, spike: Spike) -> Expr:
     return where(call("<", call("abs", coordinate(name) - position), slack), spike.strength, ZERO)
 
 
+def responses(system: System, spikes: Sequence[Spike]) -> dict[str, Expr]:
+    """For each field that point sources or impulses drive, the part of it that is not smooth."""
+    offsets: dict[str, Expr] = {}
+    for spike in spikes:
+        name, part = response(system, spike)
+        offsets[name] = offsets.get(name, ZERO) + part
+    return offsets
+
+
 def response(system: System, spike: Spike) -> tuple[str, Expr]:
     """The field that a point source or an impulse drives, and the part of it that is not smooth."""
-    equation = system.equations[spike.equation]
-    axes = list(spike.position)
+    equation, axes = system.equations[spike.equation], list(spike.position)
     there = {coordinate(name): number(value) for name, value in spike.position.items()}
     order = highest_order(slots(equation.residual), axes=axes)
     top = [slot for slot in slots(equation.residual) if highest_order([slot], axes=axes) == order]
-    name = top[0].data[0]
+    name = top[0].data[0] if top else system.fields[0]
     slopes = [substitute(partial(equation.residual, field(name, [axis] * order)), there) for axis in axes]
     strength = substitute(spike.strength, there)
-    plain = order and len(top) == len(axes) and not any(map(has_fields, [strength, *slopes]))
-    if plain and axes == [TIME] and slopes[0] is not ZERO and not (strength / slopes[0]).has("select"):
-        since = coordinate(TIME) - spike.position[TIME]
-        kick = -strength / slopes[0] * since ** (order - 1) / math.factorial(order - 1)
-        return name, where(call("<", 0, since), kick, 0)
-    if plain and order == 2 and set(axes) == set(system.space) and len(axes) <= 3:
-        piece = system.geometry.locate(np.array([[spike.position[axis] for axis in system.space]]))[0]
-        if piece < 0:
-            _refuse(equation, "the point source lies outside the domain.")
-        slopes = [substitute(slope, {PIECE: number(piece)}) for slope in slopes]
-        ratios = [slope / slopes[0] for slope in slopes] if slopes[0] is not ZERO else [ZERO]
-        if all(ratio.op == "number" and ratio.data > 0 for ratio in ratios):
-            size = float(np.ptp(system.geometry.bounds, axis=0).max())
-            square = add(
-                *((coordinate(a) - spike.position[a]) ** 2 / r for a, r in zip(axes, ratios, strict=True))
-            )
-            green = call("log", square / size**2) if len(axes) == 2 else -(square**-0.5)
-            scale = 4 * math.pi * slopes[0] * math.sqrt(math.prod(ratio.data for ratio in ratios))
-            return name, -substitute(strength, {PIECE: number(piece)}) / scale * green
-    _refuse(
-        equation,
-        "this delta is not supported. It may lie along one coordinate, at an instant, or at a point of a "
-        "second-order equation; at an instant or a point its strength cannot depend on a field.",
-    )
+    plain = order and len(top) == len(axes) and ZERO not in slopes
+    part = None
+    if plain and not any(map(has_fields, [strength, *slopes])):
+        if axes == [TIME] and not (strength / slopes[0]).has("select"):
+            since = coordinate(TIME) - spike.position[TIME]
+            kick = -strength / slopes[0]
+            _check_smooth(system, equation, name, kick)
+            part = where(call("<", 0, since), kick * since ** (order - 1) / math.factorial(order - 1), 0)
+        elif order == 2 and set(axes) == set(system.space) and len(axes) <= 3:
+            _check_smooth(system, equation, name, strength / slopes[0])
+            part = _green(system, spike, strength, slopes)
+    # The offset's derivatives are taken pointwise, so another equation would miss its share of the delta.
+    others = slots([other.residual for other in system.equations if other is not equation])
+    if part is None or highest_order(others, name, axes) >= order:
+        equation.fail(
+            "this delta is not supported. It may lie along one coordinate, at an instant, or at a point of "
+            "a second-order equation. At an instant or a point, its strength cannot depend on a field, and "
+            "the derivative that it drives must appear in no other equation."
+        )
+    return name, part
+
+
+def _check_smooth(system: System, equation: Equation, name: str, size: Expr) -> None:
+    """The equations differentiate an offset, so its size must not jump."""
+    label = f"{equation.name}, in the strength of its delta"
+    for axis in coordinates_in(size):
+        taken = size
+        for _ in range(system.order(name, [axis])):
+            taken = node("diff", (taken,), axis)
+        check_no_hidden_jump(system, label, taken)
+
+
+def _green(system: System, spike: Spike, strength: Expr, slopes: list[Expr]) -> Expr | None:
+    """The response of the sum of slope * second derivative, in an unbounded plane or space."""
+    equation, axes = system.equations[spike.equation], list(spike.position)
+    if system.periodic:
+        equation.fail("a point source in a periodic domain is not supported. Use a narrow bump.")
+    size = float(np.ptp(system.geometry.bounds, axis=0).max())
+    around = _NEAR * size * np.array(list(itertools.product((0, -1, 1), repeat=len(axes))))
+    pieces = system.geometry.locate(around + [spike.position[axis] for axis in system.space]).tolist()
+    if min(pieces) < 0:
+        equation.fail("the point source lies outside the domain, or on its boundary.")
+    sides = {tuple(substitute(e, {PIECE: number(k)}) for e in (strength, *slopes)) for k in set(pieces)}
+    if len(sides) > 1:
+        equation.fail("the point source lies on a joint between materials. Move it into one of them.")
+    strength, *slopes = sides.pop()
+    ratios = [slope / slopes[0] for slope in slopes]
+    if not all(ratio.op == "number" and ratio.data > 0 for ratio in ratios):
+        return None
+    square = add(*((coordinate(a) - spike.position[a]) ** 2 / r for a, r in zip(axes, ratios, strict=True)))
+    green = call("log", square / size**2) if len(axes) == 2 else -(square**-0.5)
+    return -strength / (4 * math.pi * slopes[0] * math.sqrt(math.prod(r.data for r in ratios))) * green
 
 
 def shifted(root: Expr, offsets: Mapping[str, Expr]) -> Expr:

@@ -6,15 +6,24 @@ from pinnpoint.errors import ProblemError
 from pinnpoint.notation import ZERO, Expr, Scope, Source, expand, has_fields
 from pinnpoint.notation.syntax import Statement, Syntax, parse_statement
 from pinnpoint.notation.tensors import Tensor, TensorError, each
+from pinnpoint.notation.tree import add, split_factor, summands
 from pinnpoint.problem.system import Equation, all_slots
 
 
 def difference(scope: Scope, source: Source, statement: Statement) -> Tensor:
     """Left side minus right side. A vector may equal a number, which then holds for each component."""
     try:
-        return each(Expr.__sub__, scope.read(source, statement.left), scope.read(source, statement.right))
+        return each(_subtract, scope.read(source, statement.left), scope.read(source, statement.right))
     except TensorError as error:
         source.fail(str(error).replace("combine", "equate"))
+
+
+def _subtract(left: Expr, right: Expr) -> Expr:
+    """A term on both sides cancels, or it would count towards the order and say nothing."""
+    shared = {split_factor(term)[1] for term in summands(left) if has_fields(term)}
+    if shared.isdisjoint(split_factor(term)[1] for term in summands(right)):
+        return left - right
+    return add(left, *(-term for term in summands(right)))
 
 
 def components(name: str, value: Tensor) -> list[tuple[str, Expr]]:

@@ -13,10 +13,12 @@ from pinnpoint.errors import DomainViolation
 from pinnpoint.geometry import Surface
 from pinnpoint.geometry.base import Sampling
 from pinnpoint.geometry.sampling import unit_points
-from pinnpoint.notation import PIECE, TIME, Expr, coordinate, find, normal, program
-from pinnpoint.problem.system import Condition, Fields, System
+from pinnpoint.notation import PIECE, TIME, Expr, coordinate, find, normal, program, substitute
+from pinnpoint.problem.switches import distinct, sign_changes
+from pinnpoint.problem.system import Condition, Fields, System, Timeline
 
 QUADRATURE_NODES = 96
+_MOST_PANELS = 16  # each has a full set of nodes
 _CHUNK = 1 << 15  # points evaluated together: temporaries stay in cache and memory stays bounded
 
 
@@ -54,6 +56,17 @@ class Sites:
         )
 
 
+@dataclass(frozen=True)
+class Uniform:
+    """Trial fields, the same at every point: slot k of those read has the value `value + k * step`."""
+
+    value: float
+    step: float = 0.0
+
+    def read(self, wanted: Sequence[Expr], points: np.ndarray, piece: np.ndarray) -> list[np.ndarray]:
+        return [np.full(len(points), self.value + k * self.step) for k in range(len(wanted))]
+
+
 @functools.cache
 def _rule(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Gauss's rule on (0, 1), crowded at both ends so that a kernel like 1/sqrt(t - s) is integrated well."""
@@ -74,11 +87,11 @@ class Quadrature:
 def quadrature(
     system: System, integral: Expr, sites: Sites, count: int = QUADRATURE_NODES, splits: Sequence[float] = ()
 ) -> Quadrature:
-    """`count` nodes in each panel. Panels end at the `splits`, and where the variable meets a coordinate."""
+    """`count` nodes in each panel. Panels end at the `splits`, and where the integrand may jump or kink."""
     leaves = {leaf: value[:, None] for leaf, value in sites.leaves(system).items()}
     body, *limits = integral.args
     low, high = (np.broadcast_to(limit, (len(sites), 1)) for limit in program(*limits)(leaves))
-    inner = [np.full_like(low, split) for split in splits]
+    inner = [np.full_like(low, split) for split in (*splits, *_switches(system, integral))]
     if body.has("where") or any(expr.data in ("abs", "min", "max") for expr in find(body, "call")):
         inner += [leaves[expr] for expr in find(body, "coordinate")]  # kernels such as abs(x - s) kink there
     first, last = np.minimum(low, high), np.maximum(low, high)
@@ -92,6 +105,32 @@ def quadrature(
         columns = [np.broadcast_to(value, weights.shape).ravel() for value in program(*read.args)(leaves)]
         reads[read] = _located(system, np.column_stack(columns), read)
     return Quadrature(leaves, weights, reads)
+
+
+def _switches(system: System, integral: Expr) -> tuple[float, ...]:
+    """The fixed values of the variable at which the integrand jumps, as it does in a layered body."""
+    return _fixed_switches(integral, float(system.bounds.min()), float(system.bounds.max()))
+
+
+@functools.lru_cache(maxsize=256)
+def _fixed_switches(integral: Expr, low: float, high: float) -> tuple[float, ...]:
+    ends = [low, high, *(limit.data for limit in integral.args[1:] if limit.op == "number")]
+    if all(limit.op == "number" for limit in integral.args[1:]):
+        ends = ends[2:]
+    tests = [test for test in find(integral.args[0], "call") if test.data in ("<", "<=")]
+    gaps = [test.args[0] - test.args[1] for test in tests]
+    own = [gap for gap in gaps if program(gap).inputs == [integral.data]]
+    roots = [
+        root
+        for gap in own
+        for root in sign_changes(substitute(gap, {integral.data: coordinate("")}), "", min(ends), max(ends))
+    ]
+    return tuple(distinct(roots, min(ends), max(ends))[:_MOST_PANELS])
+
+
+def over_time(integral: Expr) -> bool:
+    """Whether an integral reads a field at times that move with its variable."""
+    return any(read.data[1][-1] == TIME and read.args[-1].has("dummy") for read in find(integral, "at"))
 
 
 def _located(system: System, points: np.ndarray, read: Expr) -> Sites:
@@ -131,7 +170,8 @@ def inputs(system: System, roots: Sequence[Expr], sites: Sites, fields: Fields |
         assert fields is not None
         known.update(zip(wanted, fields.read(wanted, sites.points, sites.piece), strict=True))
     for integral in find(roots, "integral"):
-        rule = quadrature(system, integral, sites)
+        seams = fields.seams if isinstance(fields, Timeline) and over_time(integral) else ()
+        rule = quadrature(system, integral, sites, QUADRATURE_NODES // (2 if seams else 1), seams)
         leaves = {**{slot: known[slot][:, None] for slot in wanted}, **rule.leaves}
         for read, there in rule.reads.items():
             assert fields is not None
@@ -198,6 +238,12 @@ def condition_sites(
         sites.points[:, system.coordinates.index(name)] = value
     piece = system.geometry.locate(sites.points[:, : len(system.space)])
     return Sites(sites.points, piece)[piece >= 0]
+
+
+def probe_sites(system: System, condition: Condition | None = None, count: int = 64) -> Sites:
+    """A few points of the domain or of a condition's place, the same on every call."""
+    rng = np.random.default_rng(0)
+    return condition_sites(system, condition, count, rng) if condition else interior_sites(system, count, rng)
 
 
 def joint_sites(

@@ -1,14 +1,13 @@
-"""An equation as the divergence of fluxes, and from those what must hold where pieces meet."""
+"""An equation as the divergence of fluxes."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pinnpoint.errors import ProblemError
-from pinnpoint.notation import ONE, ZERO, Expr, derivative, expand, field, has_fields, normal, slots
-from pinnpoint.notation.tree import add, factors, multiply
-from pinnpoint.problem.system import Joint, System, highest_order
+from pinnpoint.notation import ONE, Expr, expand, field, find, has_fields, slots
+from pinnpoint.notation.tree import add, multiply
+from pinnpoint.problem.system import System, highest_order
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ def divergence_form(written: Expr, space: Sequence[str]) -> tuple[list[FluxTerm]
         if expr.op == "add":
             for part in expr.args:
                 visit(part, coefficient)
-        elif expr.op == "diff" and has_fields(expr):
+        elif expr.op == "diff" and (has_fields(expr) or _steps(expr, space)):
             if expr.data in space:
                 terms.append(FluxTerm(coefficient, expr.args[0], expr.data))
             else:
@@ -45,8 +44,8 @@ def divergence_form(written: Expr, space: Sequence[str]) -> tuple[list[FluxTerm]
                 by = list(expr.data[1])
                 by.remove(axis)
                 terms.append(FluxTerm(coefficient / len(axes), field(expr.data[0], by), axis))
-        elif expr.op == "multiply" and spatial_order(expr, space):
-            lead = max(expr.args, key=lambda part: (spatial_order(part, space), part.op != "power"))
+        elif expr.op == "multiply" and (spatial_order(expr, space) or _steps(expr, space)):
+            lead = max(expr.args, key=lambda a: (spatial_order(a, space), _steps(a, space), a.op != "power"))
             visit(lead, multiply(coefficient, *(part for part in expr.args if part is not lead)))
         else:
             rest.append(coefficient * expr)
@@ -55,64 +54,23 @@ def divergence_form(written: Expr, space: Sequence[str]) -> tuple[list[FluxTerm]
     return terms, add(*rest)
 
 
-def jumping_factor(coefficient: Expr) -> Expr:
-    return multiply(*(part for part in factors(coefficient) if part.has("select")))
+def _steps(expr: Expr, space: Sequence[str]) -> bool:
+    """Whether it holds a derivative in space of something that differs between pieces."""
+    return any(part.data in space and part.has("select", "regional") for part in find(expr, "diff"))
+
+
+def may_jump(system: System, expr: Expr, level: int) -> bool:
+    """Whether it reads a slot that could jump, were it not for the `level`-th condition at a joint."""
+    return any(
+        highest_order([slot], axes=system.space) >= system.order(slot.data[0], system.space) - level
+        for slot in slots(expand(expr))
+    )
 
 
 def flux_terms(system: System, written: Expr, level: int) -> list[FluxTerm]:
     """The terms whose quantity could jump, were it not for the `level`-th condition at a joint."""
-
-    def can_jump(quantity: Expr) -> bool:
-        return quantity.has("select") or any(
-            highest_order([slot], axes=system.space) >= system.order(slot.data[0], system.space) - level
-            for slot in slots(expand(quantity))
-        )
-
-    return [term for term in divergence_form(written, system.space)[0] if can_jump(term.quantity)]
-
-
-def derive_joints(system: System, loads: Sequence[Expr]) -> tuple[Joint, ...]:
-    """Continuity of each field and of each equation's flux; `loads` has the deltas of each equation."""
-    space = system.space
-    joints = [Joint(f"joint {name}", field(name)) for name in system.fields if system.order(name, space) > 1]
-    for index, (equation, load) in enumerate(zip(system.equations, loads, strict=True)):
-        order, terms = spatial_order(equation.written, space), flux_terms(system, equation.written, 1)
-        hidden = spatial_order(divergence_form(equation.written, space)[1], space)
-        if (load is not ZERO and not terms) or hidden >= max(order, 2):
-            raise ProblemError(
-                f"{equation.name}: cannot tell which flux crosses the jump or carries the delta. "
-                "Write the highest derivative as div(...) or diff(..., x)."
-            )
-        if terms:
-            flux = add(*(term.coefficient * normal(term.axis) * term.quantity for term in terms))
-            joints.append(Joint(f"joint flux of {equation.name}", expand(flux), load, index))
-        for level, quantity in enumerate(_between(system, equation.name, terms, order), 2):
-            joints.append(Joint(f"joint {level} of {equation.name}", expand(quantity)))
-    return tuple(joints)
-
-
-def _between(system: System, name: str, terms: list[FluxTerm], order: int) -> list[Expr]:
-    """Above second order, what else is continuous: for a beam, the moment and the slope."""
-    found: list[Expr] = []
-    if order <= 2:
-        return found
-    if len(system.space) == 1:
-        for level in range(2, order):
-            terms = flux_terms(system, add(*(term.coefficient * term.quantity for term in terms)), level)
-            if not terms:
-                break
-            lead = jumping_factor(terms[0].coefficient)
-            terms = [FluxTerm(term.coefficient / lead, term.quantity, term.axis) for term in terms]
-            found.append(add(*(term.coefficient * term.quantity for term in terms)))
-        return found
-    if any((term.coefficient * term.quantity).has("select") for term in terms):
-        raise ProblemError(
-            f"{name}: a coefficient that jumps is supported above second order only along one coordinate. "
-            "Write the equation as a system of second-order ones."
-        )
-    lead = max(slots([expand(term.quantity) for term in terms]), key=lambda slot: len(slot.data[1]))
-    quantity = field(lead.data[0])
-    for _ in range(2, order):
-        quantity = add(*(normal(axis) * derivative(quantity, [axis]) for axis in system.space))
-        found.append(quantity)
-    return found
+    return [
+        term
+        for term in divergence_form(written, system.space)[0]
+        if term.quantity.has("select", "regional") or may_jump(system, term.quantity, level)
+    ]

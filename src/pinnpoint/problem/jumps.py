@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from pinnpoint.errors import GeometryError, ProblemError, suggest
 from pinnpoint.geometry import Ball, Geometry, HalfSpace
 from pinnpoint.notation import (
-    ONE,
     TIME,
-    ZERO,
     Expr,
     coordinate,
     coordinates_in,
@@ -21,60 +19,38 @@ from pinnpoint.notation import (
     find,
     has_fields,
     number,
-    program,
     rewrite,
     substitute,
 )
-from pinnpoint.notation.tree import add, factors, node, select, where
+from pinnpoint.notation.effort import spend
+from pinnpoint.notation.tree import select, where
 from pinnpoint.problem.evaluation import Sites, evaluate
-from pinnpoint.problem.fluxes import divergence_form, jumping_factor, spatial_order
-from pinnpoint.problem.system import Equation, System
+from pinnpoint.problem.switches import distinct, gap_of, plane_or_ball, sign_changes
+from pinnpoint.problem.system import System
 
-_SEARCH_POINTS = 1 << 16
 _MOST_CUTS = 32  # more switches than this along an axis are a texture, and are left to the network
 _MOST_BREAKS = 2000
+_MOST_SURFACES = 64  # planes at a slant, and balls: cutting a shape costs far more than cutting a box
 
 
 def comparisons(roots: Sequence[Expr]) -> list[Expr]:
     """The comparisons of `where` that depend on coordinates alone."""
     found = [expr for expr in find(roots, "call") if expr.data in ("<", "<=")]
-    return [expr for expr in found if not has_fields(expr) and not expr.has("dummy", "normal", "regional")]
+    return [
+        expr
+        for expr in found
+        if not has_fields(expr) and not expr.has("dummy", "normal", "regional", "delta")
+    ]
 
 
-def sign_changes(gap: Expr, name: str, low: float, high: float) -> list[float]:
-    """Where a function of one coordinate changes sign, strictly inside a range."""
-
-    def negative(values: np.ndarray) -> np.ndarray:
-        return program(gap)({coordinate(name): values})[0] < 0
-
-    grid = np.linspace(low, high, _SEARCH_POINTS + 1)
-    signs = negative(grid)
-    rows = np.flatnonzero(signs[1:] != signs[:-1])
-    left, right = grid[rows], grid[rows + 1]
-    for _ in range(50):
-        middle = (left + right) / 2
-        same = negative(middle) == signs[rows]
-        left, right = np.where(same, middle, left), np.where(same, right, middle)
-    return distinct([float(f"{root:.14g}") for root in right], low, high)
-
-
-def distinct(values: Sequence[float], low: float, high: float) -> list[float]:
-    """Sorted, without repeats and without the ends of the range."""
-    slack, kept = 1e-10 * (high - low), [low]
-    for value in sorted(values):
-        if kept[-1] + slack < value < high - slack:
-            kept.append(value)
-    return kept[1:]
-
-
-def time_breaks(system: System, roots: Sequence[Expr]) -> list[float]:
+def time_breaks(system: System, roots: Sequence[Expr]) -> tuple[float, ...]:
     if not system.span:
-        return []
-    timed = [test for test in comparisons(roots) if coordinates_in(test) == {TIME}]
+        return ()
+    timed = [test for test in comparisons(roots) if coordinates_in(test) == {TIME} and not test.has("piece")]
     found = [time for test in timed for time in sign_changes(test.args[0] - test.args[1], TIME, *system.span)]
-    if len(found) > _MOST_BREAKS:
+    if len(found := distinct(found, *system.span)) > _MOST_BREAKS:
         raise ProblemError(f"the problem switches more than the limit of {_MOST_BREAKS:,} times.")
-    return found
+    return tuple(found)
 
 
 def plane(system: System, name: str, position: float) -> HalfSpace:
@@ -83,7 +59,7 @@ def plane(system: System, name: str, position: float) -> HalfSpace:
 
 def _dividers(system: System, test: Expr) -> list[HalfSpace | Ball] | None:
     """The planes or the ball on which a comparison switches; None if it is anything else."""
-    gap, names = test.args[0] - test.args[1], coordinates_in(test)
+    gap, names = expand(test.args[0] - test.args[1]), coordinates_in(test)
     if not names or not names <= set(system.space):
         return None
     low, high = system.geometry.bounds
@@ -93,31 +69,8 @@ def _dividers(system: System, test: Expr) -> list[HalfSpace | Ball] | None:
         return [plane(system, name, root) for root in roots] if len(roots) <= _MOST_CUTS else None
     if len(low) > 3:
         return None
-    # Find points of the surface by bisection, and see whether a |x|^2 + b.x + c = 0 passes through all.
-    size, centre = float(np.max(high - low)), (low + high) / 2
-    trial = np.random.default_rng(0).uniform(low, high, (_SEARCH_POINTS, len(low)))
-
-    def negative(points: np.ndarray) -> np.ndarray:
-        return program(gap)(dict(zip(map(coordinate, system.space), points.T, strict=True)))[0] < 0
-
-    signs = negative(trial)
-    if signs.all() or not signs.any():
-        return None
-    inner, outer = (np.resize(trial[side], (200, len(low))) for side in (signs, ~signs))
-    for _ in range(55):
-        middle = (inner + outer) / 2
-        same = negative(middle)[:, None]
-        inner, outer = np.where(same, middle, inner), np.where(same, outer, middle)
-    unit = (inner - centre) / size
-    _, values, vectors = np.linalg.svd(np.column_stack([(unit**2).sum(1), unit, np.ones(len(unit))]))
-    if values[-1] > 1e-9 * values[0]:
-        return None
-    a, b, c = vectors[-1, 0], vectors[-1, 1:-1], vectors[-1, -1]
-    if abs(a) < 1e-9:
-        length = np.linalg.norm(b)
-        return [HalfSpace(tuple(b / length), float((b @ centre - c * size) / length))]
-    radius = size * np.sqrt(b @ b / (4 * a * a) - c / a)
-    return [Ball(tuple(centre - size * b / (2 * a)), float(radius))]
+    surface = plane_or_ball(gap_of(gap, [coordinate(name) for name in system.space]), low, high)
+    return [surface] if surface else None
 
 
 def divide(
@@ -127,6 +80,10 @@ def divide(
     tests = comparisons([equation.written for equation in system.equations])
     found = {test: dividers for test in tests if (dividers := _dividers(system, test)) is not None}
     every = list(dict.fromkeys(itertools.chain(planes, *found.values())))
+    if sum(isinstance(d, Ball) or np.count_nonzero(d.normal) > 1 for d in every) > _MOST_SURFACES:
+        raise ProblemError(
+            f"equations: jumps on more than the limit of {_MOST_SURFACES} circles and slanted planes."
+        )
     if not regions and not every:
         return system.geometry, list(found)
     try:
@@ -174,56 +131,29 @@ def resolve_regions(root: Expr, geometry: Geometry) -> Expr:
     return rewrite(root, rule) if root.has("regional") else root
 
 
-def resolve_wheres(system: System, root: Expr, settled: Sequence[Expr]) -> Expr:
-    """Each `where` that is constant in every piece as a `select`, which has a value on each side."""
+def where_resolver(system: System, settled: Sequence[Expr]) -> Callable[[Expr], Expr]:
+    """A pass that makes each `where` that is constant in every piece a `select`: one value a side."""
     pieces = system.geometry.pieces
     inside = np.array([[*piece.point, *system.bounds[0, len(system.space) :]] for piece in pieces])
-    truths = evaluate(system, settled, Sites(inside, np.arange(len(pieces))))
-    known = [dict(zip(settled, map(number, column), strict=True)) for column in truths.T]
+    truths = evaluate(system, list(map(expand, settled)), Sites(inside, np.arange(len(pieces))))
+    row = {test: index for index, test in enumerate(settled)}
 
+    @functools.cache
     def rule(expr: Expr) -> Expr:
-        if expr.op != "where":
+        if expr.op != "where" or not (tests := [t for t in find(expr.args[0], "call") if t in row]):
             return expr
-        return select([where(substitute(expr.args[0], truth), *expr.args[1:]) for truth in known])
-
-    return rewrite(root, rule) if settled and root.has("where") else root
-
-
-def with_plain_lead(system: System, equation: Equation) -> tuple[Equation, Expr]:
-    """Divide out a `where` that multiplies the highest derivative: in `c*u_xx`, the slope is continuous.
-
-    Also returns the divisor.
-    """
-    terms, rest = divergence_form(equation.written, system.space)
-    order = spatial_order(equation.written, system.space)
-    top = [term for term in terms if spatial_order(term.quantity, system.space) == order - 1]
-    for term in top:
-        powers = [part.args for part in factors(term.coefficient) if part.op == "power"]
-        if order > 1 and any(base.has("regional") and power is number(-1) for base, power in powers):
-            raise ProblemError(
-                f"{equation.name}: a per-region constant divides the highest derivative, which hides the flux "
-                "that crosses a joint. Write the equation as a balance, such as rho*c*T_t = div(k*grad(T))."
-            )
-    leads = {jumping_factor(term.coefficient) for term in top}
-    if leads <= {ONE}:
-        return equation, ONE
-    lead = leads.pop()
-    if leads or any(ZERO in expr.args for expr in factors(lead) if expr.op == "select"):
-        raise ProblemError(
-            f"{equation.name}: cannot tell what is continuous where the coefficient of the highest "
-            "derivative jumps. Write that term as div(...), with the coefficient inside."
+        spend(len(pieces))
+        # A `where` inside another is already a `select`, and each piece takes its own value from it.
+        columns = list(map(tuple, truths[[row[test] for test in tests]].T.tolist()))
+        truth = {
+            c: substitute(expr.args[0], dict(zip(tests, map(number, c), strict=True))) for c in set(columns)
+        }
+        return select(
+            [where(truth[c], *(_in_piece(a, k) for a in expr.args[1:])) for k, c in enumerate(columns)]
         )
-    parts = [term.coefficient / lead * node("diff", (term.quantity,), term.axis) for term in terms]
-    return dataclasses.replace(equation, written=add(*parts, rest / lead)), lead
+
+    return lambda root: rewrite(root, rule) if settled and root.has("where") else root
 
 
-def check_no_hidden_jump(equation: Equation) -> None:
-    """The derivative of a jump is a delta, and dropping it would silently solve another problem."""
-    for expr in find(equation.written, "diff"):
-        for switch in find(expand(expr.args[0]), "where"):
-            if has_fields(switch.args[0]) or expr.data in coordinates_in(switch.args[0]):
-                raise ProblemError(
-                    f"{equation.name}: the derivative along {expr.data} of something that jumps where "
-                    f"{switch.args[0]!r} is not supported. A coefficient may jump on planes and circles of a box or "
-                    "a shape, or between regions; otherwise smooth the jump with tanh."
-                )
+def _in_piece(expr: Expr, piece: int) -> Expr:
+    return expr.args[1 + piece] if expr.op == "select" else expr

@@ -14,6 +14,7 @@ from pinnpoint import geometry as shapes
 from pinnpoint.errors import DomainViolation, ProblemError
 from pinnpoint.geometry import Geometry
 from pinnpoint.notation import TIME, Expr, Source
+from pinnpoint.notation.effort import bounded
 from pinnpoint.notation.tensors import Tensor, each
 from pinnpoint.problem.declarations import Declarations, declare
 from pinnpoint.problem.settings import Settings
@@ -60,17 +61,20 @@ class Problem:
     ) -> None:
         self._spec = make_spec(tables)
         self._settings = self._spec.settings()
+        if not isinstance(functions, Mapping | None):
+            raise ProblemError('functions must give each function a name, as in {"f": f}.')
         try:
-            self._declared = declare(self._spec, functions or {}, folder, geometry)
-            self._standard = standardise(self._spec, self._declared)
+            with bounded():
+                self._declared = declare(self._spec, functions or {}, folder, geometry)
+                self._standard = standardise(self._spec, self._declared)
         except DomainViolation as error:
             raise ProblemError(str(error)) from None
-        except RecursionError:
-            raise ProblemError("the expressions are nested too deeply.") from None
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], functions: Functions | None = None) -> Problem:
         """Read a TOML problem file. Paths in it are relative to its folder."""
+        if not isinstance(path, str | os.PathLike):
+            raise ProblemError(f"give the path of a problem file, not {type(path).__name__}.")
         problem = cls.__new__(cls)
         try:
             problem._build(read_tables(Path(path)), functions, Path(path).parent)
@@ -132,8 +136,9 @@ class Problem:
 
     def expression(self, text: str) -> Tensor:
         """Any text in the problem's names, as expanded trees over the standard form's fields."""
+        if not isinstance(text, str):
+            raise ProblemError(f'the expression must be text, such as "{self.fields[0]}^2".')
         source = Source("the expression", text)
-        value = self._declared.scope.read(source)
 
         def translated(expr: Expr) -> Expr:
             tested = self._spec.tests.keys() & {slot.data[0] for slot in all_slots([expr])}
@@ -141,7 +146,8 @@ class Problem:
                 source.fail("a delta, a normal or a test function has no value at a point.")
             return self._standard.translate(expr)
 
-        return each(translated, value)
+        with bounded():
+            return each(translated, self._declared.scope.read(source))
 
     def same_as(self, other: Problem) -> bool:
         """Whether both state the same equations on the same domain. Settings may differ."""

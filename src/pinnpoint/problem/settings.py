@@ -28,7 +28,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, fo
     optimizer: Literal["auto", "gauss-newton", "adam-lbfgs"] = "auto"
     device: str = "cpu"
 
-    activation: str = "tanh"
+    activation: str = "auto"
     width: Annotated[int, msgspec.Meta(ge=1, le=2048)] | None = None
     depth: Annotated[int, msgspec.Meta(ge=1, le=32)] | None = None
     fourier_features: Annotated[int, msgspec.Meta(ge=0, le=1024)] | None = None

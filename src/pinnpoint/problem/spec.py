@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -60,9 +61,12 @@ def make_spec(given: Mapping[str, Any]) -> Spec:
 
 def read_tables(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > LARGEST_FILE:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_FILE + 1)
+        if len(content) > LARGEST_FILE:
             raise ProblemError(f"the file is larger than the limit of {LARGEST_FILE:,} bytes for a problem.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+        return tomllib.loads(text.replace("\xa0", " "))  # text copied from a web page has no-break spaces
     except OSError as error:
         raise ProblemError(f"cannot read the file: {error.strerror}.") from None
     except UnicodeDecodeError as error:

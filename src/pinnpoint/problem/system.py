@@ -9,18 +9,32 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NoReturn, Protocol
 
 import numpy as np
 
+from pinnpoint.errors import ProblemError
 from pinnpoint.geometry import Geometry
 from pinnpoint.notation import TIME, ZERO, Expr, expand, field, find, has_fields, partial, slots, substitute
 
+_MOST_SEAMS = 16
+
 
 @dataclass(frozen=True)
-class Equation:
+class _Named:
     name: str
     text: str
+
+    @property
+    def quoted(self) -> str:
+        return f'{self.name}, "{self.text[:200]}"'
+
+    def fail(self, message: str) -> NoReturn:
+        raise ProblemError(f"{self.quoted}: {message}")
+
+
+@dataclass(frozen=True)
+class Equation(_Named):
     written: Expr  # left side minus right side, with each `diff` still as written
     terms: tuple[tuple[str, Expr], ...] = ()  # the additive terms: their text, and expanded trees
 
@@ -30,7 +44,7 @@ class Equation:
 
 
 @dataclass(frozen=True)
-class Condition:
+class Condition(_Named):
     """`residual = 0` on part of the domain.
 
     A `boundary` condition holds on `patches` at all times, and an `initial` one everywhere at the
@@ -38,8 +52,6 @@ class Condition:
     which settles a free constant such as the level of a pressure.
     """
 
-    name: str
-    text: str
     residual: Expr  # expanded
     kind: Literal["boundary", "initial", "pin"]
     patches: frozenset[int] = frozenset()
@@ -56,7 +68,8 @@ class Condition:
         if len(read) != 1 or self.residual.has("integral"):
             return None
         slope = partial(self.residual, read[0])
-        if has_fields(slope) or slope is ZERO:
+        tests = [switch.args[0] for switch in find(self.residual, "where")]
+        if slope is ZERO or any(map(has_fields, [slope, *tests])):
             return None
         return read[0], -substitute(self.residual, {read[0]: ZERO}) / slope
 
@@ -148,6 +161,11 @@ class Timeline:
     """Consecutive windows as one `Fields`. The instant between two belongs to the earlier."""
 
     windows: tuple[Window, ...]
+
+    @property
+    def seams(self) -> tuple[float, ...]:
+        """Where an integral over time is split: at the hand-overs, or at a fair share of very many."""
+        return tuple(window.end for window in self.windows[-2 :: -1 - len(self.windows) // _MOST_SEAMS])
 
     def read(self, wanted: Sequence[Expr], points: np.ndarray, piece: np.ndarray) -> list[np.ndarray]:
         if len(self.windows) == 1:

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 
 from pinnpoint.errors import ProblemError, suggest
 from pinnpoint.notation import (
+    TIME,
     ZERO,
     Expr,
     Scope,
@@ -28,7 +29,7 @@ from pinnpoint.notation.syntax import parse_statement
 from pinnpoint.notation.tree import add, node
 from pinnpoint.problem.conditions import Stated, state_conditions
 from pinnpoint.problem.equations import difference, expanded
-from pinnpoint.problem.system import Condition, Equation, System
+from pinnpoint.problem.system import Condition, Equation, System, all_slots
 
 
 def read_weak_form(
@@ -42,9 +43,17 @@ def read_weak_form(
         raise ProblemError('tests: give each field one test function, as in { v = "u" }.')
     inside = {name: source for name, source in sources.items() if not parse_statement(source).place}
     on_boundary = state_conditions(scope, {n: s for n, s in sources.items() if n not in inside})
-    forms = [
-        (s, expanded(s, e)) for s in inside.values() for e in difference(scope, s, parse_statement(s)).flat
-    ]
+    written = [(s, e) for s in inside.values() for e in difference(scope, s, parse_statement(s)).flat]
+    for source, form in written:
+        if any(expr.has("where", "regional", "delta") for expr in find(form, "diff")):
+            source.fail(
+                "a weak form cannot differentiate what jumps. Move the derivative onto the test function."
+            )
+        if form.has("normal") or any(_holds(expr, tests) for expr in find(form, "integral")):
+            source.fail(
+                'a normal belongs in a term "on" the boundary, and a test function outside integral(...).'
+            )
+    forms = [(source, expanded(source, form)) for source, form in written]
     for source, form in [*forms, *((one.source, one.residual) for one in on_boundary)]:
         tested = [slot for slot in slots(form) if slot.data[0] in tests]
         linear = all(set(slots(partial(form, slot))).isdisjoint(tested) for slot in tested)
@@ -67,13 +76,17 @@ def read_weak_form(
     return equations, on_boundary
 
 
+def _holds(root: Expr, names: Mapping[str, str]) -> bool:
+    return any(slot.data[0] in names for slot in all_slots([root]))
+
+
 def natural_conditions(
     system: System, tests: Mapping[str, str], boundary_terms: tuple[Condition, ...]
 ) -> tuple[Condition, ...]:
     """On each patch where a field's value is free, its flux balances the form's boundary terms."""
     if any(term.kind != "boundary" for term in boundary_terms):
         raise ProblemError("equations: a term of a weak form holds inside the domain, or on its boundary.")
-    closed = [system.space.index(name) for name in system.periodic]
+    closed = [system.space.index(name) for name in (*system.periodic, TIME) if name in system.space]
     conditions: dict[tuple[str, Expr], Condition] = {}
     for name, equation in zip(system.fields, system.equations, strict=True):
         test = field(next(test for test in tests if tests[test] == name))
