@@ -67,9 +67,8 @@ def whitened(answer: Answer, spreads: np.ndarray) -> Misfit:
     parts = []
     for batch in discrete.batches:
         for row, degree in enumerate(space.degrees):
-            gradients = batch.table(degree)[:, 1:] * np.sqrt(batch.weights / volume)[:, None, :, None]
-            gradients = gradients.reshape(len(gradients), -1, gradients.shape[-1])
-            local = length**2 * gradients.transpose(0, 2, 1) @ gradients
+            gradients, weights = batch.table(degree)[:, 1:], length**2 / volume * batch.weights
+            local = (gradients.transpose(0, 1, 3, 2) @ (gradients * weights[:, None, :, None])).sum(axis=1)
             parts.append(scattered(local, batch.entries(row), batch.entries(row), space.size))
     spread = sparse.diags_array(1 / spreads[space.row_of]) @ constraints.spread
     in_space = spread.T @ (discrete.mass + summed(parts, space.size)) @ spread

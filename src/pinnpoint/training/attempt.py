@@ -39,6 +39,10 @@ class Attempt:
         self.error = math.inf  # as last estimated
         self.estimate: ErrorEstimate | None = None
         self.scales = estimate_scales(stretch)
+        if before:  # a field that others drive, or that is slaved to them, shows its size only in hindsight
+            longer = min(stretch.lengths[TIME] / before.fit.stretch.lengths[TIME], 2.0)
+            seen = 1.5 * longer * before.fit.drawn.survey.deviations
+            self.scales = dataclasses.replace(self.scales, spreads=np.maximum(self.scales.spreads, seen))
         self.candidates = find_places(stretch, self.scales.spreads)
         known = model or (before.fit.model if before else None)
         inputs = set(known.ansatz.features) if known else set()

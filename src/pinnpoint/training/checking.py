@@ -33,6 +33,9 @@ _SPREAD_POINTS = 4096
 # A field whose variation and error are both below this share of its natural size counts as constant.
 _CONSTANT = 1e-6
 _POINTWISE = 10.0  # the misfit at one point may be this many times an RMS error
+# Early windows are judged against the fields' variation so far, since errors grow as the fields do,
+# but against no less than this share of what is still to come.
+_FORESEEN = 0.03
 _LEAST_CHECK_SECONDS = 5.0
 
 
@@ -75,6 +78,7 @@ class Checker:
         """`natural` has each field's size as the problem's terms suggest it."""
         self.system, self.run, self.natural = problem.system, run, natural
         self._roots = [problem.expression(name).item() for name in problem.fields]
+        self.foreseen = np.zeros(len(natural))  # each field's standard deviation over the whole span, if known
         self._waiting, self._estimators = estimators(self.system, run), list[Estimator]()
 
     def moments(self, windows: Sequence[Window]) -> tuple[np.ndarray, np.ndarray]:
@@ -88,9 +92,17 @@ class Checker:
     def _values(self, windows: Sequence[Window], sites: Sites) -> np.ndarray:
         return evaluate(self.system, self._roots, sites, Timeline(tuple(windows)))
 
+    def foresee(self, window: Window) -> None:
+        """Learn how far the fields will range, from the error of untrained ones over the whole span."""
+        estimate = self.check([window], 1.0, rough=True).estimate
+        if estimate and not estimate.doubt:
+            self.foreseen = _moments(self._values([window], estimate.sites) + estimate.values.T)[1]
+
     def check(self, windows: Sequence[Window], tol: float, since: int = 0, rough: bool = False) -> Check:
         """The error that the windows from `since` on add. Only a check that is not `rough` can verify."""
         means, spreads = self.moments(windows)
+        if self.system.span and windows[-1].end < self.system.span[1]:
+            spreads = np.maximum(spreads, _FORESEEN * self.foreseen)
         floor = np.maximum(_CONSTANT * self.natural, 1e-12 * np.abs(means))
         began = time.perf_counter()
         try:
@@ -103,7 +115,7 @@ class Checker:
             self.run.reserve = max(self.run.reserve, (3 if rough else 1.2) * (time.perf_counter() - began))
         lengths = np.array([window.end - window.start or 1.0 for window in windows[since:]])
         errors = np.sqrt(lengths @ estimate.rms**2 / lengths.sum())
-        if since == 0:  # measure against the corrected fields, which matters when these are far off
+        if since == 0 and not (self.system.span and windows[-1].end < self.system.span[1]):  # measure against the corrected fields, which matters when these are far off
             both = self._values(windows, estimate.sites)
             before, after = _moments(both)[1], _moments(both + estimate.values.T)[1]
             spreads = np.where(errors > 0.1 * spreads, after, np.minimum(spreads, 1.2 * before))

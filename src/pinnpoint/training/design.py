@@ -107,15 +107,19 @@ def first_model(
         exact.build_in(stretch, name, centre, spread, axes)
         for name, centre, spread in zip(system.fields, scales.centres, scales.spreads, strict=True)
     ]
+    multipliers = []
+    for (_, multiplier, met), spread in zip(parts, scales.spreads, strict=True):
+        # Where two built-in faces meet, the multiplier vanishes twice over, faster than a singular field does.
+        built = {patch for c in stretch.conditions if c.name in met for patch in c.patches}
+        eased = [place for place in places if place.patches and built.issuperset(place.patches)]
+        multipliers.append(multiplier * spread / singular.nearness(eased))
     outputs = len(system.fields) * len(system.geometry.pieces)
     ansatz = Ansatz(
         system.coordinates,
         system.fields,
         tuple(features),
         lifts=tuple(lift for lift, _, _ in parts),
-        multipliers=tuple(
-            multiplier * spread for (_, multiplier, _), spread in zip(parts, scales.spreads, strict=True)
-        ),
+        multipliers=tuple(multipliers),
         network=Network((len(features), *hidden, outputs), activation_for(system, settings, places)),
         spreads=tuple(scales.spreads.tolist()),
         exact=tuple(name for _, _, met in parts for name in met),

@@ -47,7 +47,7 @@ def explain(error: Stop | KeyboardInterrupt, march: March) -> Stop:
                 "the equation as written does not define.",
                 "Add a small diffusion term, end the time span earlier, or use a finite-volume solver.",
             )
-        if end < system.span[1]:
+        if end < system.span[1] and not march.plan:
             reason += f" Training had covered {(start - system.span[0]) / length:.0%} of the time span."
     if error.advice:
         return Stop(reason, error.advice)

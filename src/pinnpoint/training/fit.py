@@ -48,7 +48,7 @@ class Fit:
     def __post_init__(self) -> None:
         names = [equation.name for equation in self.stretch.system.equations]
         self.stepper = make_stepper(self.run, self.model.ansatz.network.size, names)
-        self._grid = Grid.even(self.stretch)
+        self._grid, self._units = Grid.even(self.stretch), dict[str, float]()
         for _ in range(1 if self.model.ansatz.nearness is ONE else _ZOOMS):
             self.residuals = []
             self._draw()
@@ -73,9 +73,11 @@ class Fit:
             )
             self._grid = self.drawn.grid
         self.fresh = Objective(self.drawn.blocks, self.stepper.term_weights).at(self.model.weights)
-        self.residuals.append(
-            math.sqrt(sum(self.fresh.losses.values())) if self.fresh.loss < math.inf else math.inf
-        )
+        sizes = self.drawn.survey.sizes
+        self._units = self._units or sizes
+        # The equations' sizes follow the fields. Progress is judged in the units that the fit began with.
+        loss = sum(loss * (sizes.get(n, 1.0) / self._units.get(n, 1.0)) ** 2 for n, loss in self.fresh.losses.items())
+        self.residuals.append(math.sqrt(loss) if loss < math.inf else math.inf)
 
     def round(self) -> None:
         try:

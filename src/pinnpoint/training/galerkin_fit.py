@@ -47,7 +47,7 @@ class NodalFit:
             # Values on the boundary are eliminated, so the network need not have them built in.
             free = msgspec.structs.replace(settings, exact_conditions=False)
             scales, hidden = (
-                Scales(answer.means, 2 * spreads, spreads),
+                Scales(answer.means, 2 * spreads, spreads, spreads > 0),
                 design.hidden_layers(stretch.system, settings),
             )
             model = design.first_model(

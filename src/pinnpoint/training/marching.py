@@ -23,7 +23,9 @@ import os
 E = lambda k, d: float(os.environ.get(k, d))
 MARGIN = 0.7  # training aims this far below tol, since the estimate has an error of its own
 _FIRST_RADIANS = E("RAD", 8.0)  # how far the fields may turn, at their starting rate, in the first window
-_EASY_ROUNDS, _HARD_ROUNDS = E("ER", 4), E("HR", 12)
+_EASY_ROUNDS, _HARD_ROUNDS = E("ER", 5), E("HR", 12)
+_WARY_WINDOWS = 2  # after a window has proved too long, this many grow only gently
+_BRIEF = 0.02  # of the span: a first window this short shows too little of the fields to judge errors by
 _LEAST_SHARE = 0.05
 _FINEST_TARGET = 1e-11
 
@@ -65,7 +67,10 @@ class March:
         if not span:
             self._train(whole(self.system), self.plan[0].window.fields if self.plan else None)
             return self.windows
-        time, length = span[0], self._first_length()
+        time, length, wary = span[0], self._first_length(), 0
+        if self.run.settings.verify and not self.plan and len(self.system.space) < 2 and length < _BRIEF * (span[1] - time):
+            stretch = whole(self.system)
+            self.converger.checker.foresee(stretch.window(Attempt(self.run, stretch).fit.model))
         while time < span[1]:
             known = next((p.window for p in self.plan if p.window.start == time), None)
             end = known.end if known else self._end(time, length)
@@ -73,10 +78,11 @@ class March:
                 Stretch(self.system, (time, end), tuple(self.windows)), known.fields if known else None
             )
             reached = self.windows[-1].end
+            wary = _WARY_WINDOWS if reached < end else wary - 1
             if reached < end or rounds > _HARD_ROUNDS:
                 length = reached - time
             else:
-                length = max(length, end - time) * (2 if rounds <= _EASY_ROUNDS else 1.3)
+                length = max(length, end - time) * (2 if rounds <= _EASY_ROUNDS and wary < 0 else 1.25)
             time = reached
         return self.windows
 

@@ -38,6 +38,7 @@ class Survey:
     misfit: np.ndarray  # the scaled residual at each
     deviations: np.ndarray  # each field's standard deviation
     typical: dict[Expr, float]  # the mean size of each derivative, where that is above its natural size
+    sizes: dict[str, float]  # what each equation is typically divided by
     steepest: float  # the largest first derivative in space, in spreads across the domain
 
 
@@ -97,7 +98,7 @@ class _Builder:
             sizes *= np.where(orders > 0, self.calm[sites.piece], 1)
         if nearness is ONE:
             return 1 / sizes
-        powers = np.maximum(orders - E("NP", 1), 0) if inside else orders / 2
+        powers = np.where(orders > 1, orders / 2, 0) if inside else orders / 2
         return evaluate(system, [nearness], sites) ** powers / sizes
 
     def equations(self, count: int) -> tuple[list[Block], Survey]:
@@ -115,9 +116,10 @@ class _Builder:
         deviations = np.sqrt(
             np.mean(volume * (own - np.mean(volume * own, axis=1, keepdims=True)) ** 2, axis=1)
         )
+        near = evaluate(system, [self.model.ansatz.nearness], sites)[0]
         natural = typical_slots(stretch, self.model.ansatz.spreads, wanted)
         self.typical = {
-            slot: max(size, float(np.mean(volume * np.abs(clean[slot]))))
+            slot: max(size, float(np.mean(volume * near ** (len(slot.data[1]) / 2) * np.abs(clean[slot]))))
             if slot.data[1] and E("MEAS", 1)
             else size
             for slot, size in natural.items()
@@ -133,9 +135,10 @@ class _Builder:
         rows, stands_for = sampling.choose(candidates, count, misfit, variation)
         self.grid = self.grid.following(sites.points[rows])
         names = [equation.name for equation in system.equations]
+        sizes = dict(zip(names, 1 / np.mean(scale * volume, axis=1), strict=True))
         scale = scale[:, rows] * stands_for ** E("IW", 0.5)
         blocks = collocate(system, self.model.ansatz, names, [(roots, sites[rows])], scale, past=stretch.past)
-        return list(blocks), Survey(candidates, misfit, deviations, self.typical, steepest)
+        return list(blocks), Survey(candidates, misfit, deviations, self.typical, sizes, steepest)
 
     def penalty(
         self,

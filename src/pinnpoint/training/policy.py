@@ -97,8 +97,14 @@ def halve_window(attempt: Attempt) -> str | None:
         return None
     if lost and attempt.tried[-4:] == ["shorter window"] * 4 and stretch.system.space and not large:
         return None
-    end = start + (end - start) / (4 if attempt.error > 10 * LOST else 2)
-    attempt.shorten(end, afresh=lost)
+    # A residual that crowds at the start is a fast transient, and only a window of about its length will do.
+    survey = attempt.fit.drawn.survey
+    mass = np.nan_to_num(survey.misfit**2 * survey.sample.volume, nan=0, posinf=0) + 1e-300
+    early = np.quantile(survey.sample.sites.points[:, -1], 0.7, weights=mass, method="inverted_cdf") - start
+    share = 0.25 if attempt.error > 10 * LOST else 0.5
+    share = share if stretch.system.space else float(np.clip(8 * early / (end - start), 0.02, share))
+    end = start + share * (end - start)
+    attempt.shorten(end, afresh=lost or share < 0.25)
     return f"t = {start:.6g} to {end:.6g}, since " + (
         "the longer one went astray" if lost else "the longer one stalled"
     )

@@ -44,6 +44,7 @@ class Place:
     features: tuple[Expr, ...]
     axes: tuple[str, ...]  # conditions across these cannot be built in: the network would be unbounded
     certain: bool  # known from the problem; the others wait for evidence from the residual
+    patches: tuple[int, ...] = ()  # the two that meet here, at a corner where the fields stay continuous
 
 
 def nearness(places: Sequence[Place]) -> Expr:
@@ -104,7 +105,8 @@ def _corners(stretch: Stretch, spread: dict[str, float]) -> Iterator[Place]:
         return
     for corner in sorted(system.geometry.corners, key=lambda corner: -corner.angle)[: 4 * MOST_PLACES]:
         text = "the corner" if corner.along is None else "the edge"
-        yield _around(stretch, corner.point, corner.along, text, _is_singular(stretch, corner, spread))
+        place = _around(stretch, corner.point, corner.along, text, _is_singular(stretch, corner, spread))
+        yield place if place.certain else dataclasses.replace(place, axes=(), patches=corner.patches)
     for condition in system.conditions_of("boundary") if len(system.space) == 2 else ():
         for plane in dict.fromkeys(
             system.geometry.patches[index].plane for index in sorted(condition.patches)
@@ -193,10 +195,12 @@ def _spreading(stretch: Stretch, since: float) -> Expr | None:
         read = slots(equation.residual)
         timed = max(read, key=lambda slot: slot.data[1].count(TIME), default=None)
         spatial = max((s for s in read if TIME not in s.data[1]), key=lambda s: len(s.data[1]), default=None)
-        if timed and spatial and (m := timed.data[1].count(TIME)) and (n := len(spatial.data[1])) > m:
+        if not timed or not spatial or timed is not field(spatial.data[0], [TIME]):
+            continue  # waves carry a jump along instead of smoothing it
+        if (n := len(spatial.data[1])) and n % 2 == 0:
             slopes = [partial(equation.residual, slot) for slot in (spatial, timed)]
             a, b = map(rms, evaluate(system, slopes, sites, stretch.start))
-            rates += [((a / b / _size(stretch) ** n) ** (1 / m), 2 * m / n)] if a and b else []
+            rates += [(a / b / _size(stretch) ** n, 2 / n)] if a and b else []
     if not rates:
         return None
     rate, exponent = max(rates)

@@ -100,7 +100,9 @@ class Integral:
         return found
 
 
-def integral(form: WeakForm, term: Term, time: float | None, given: Fields | None) -> Integral:
+def integral(
+    form: WeakForm, term: Term, time: float | None, given: Fields | None, clearance: np.ndarray | None
+) -> Integral:
     system, integrand = form.system, term.integrand
     sites = timed(term.batch.sites, time)
     leaves = sites.leaves(system)
@@ -113,7 +115,24 @@ def integral(form: WeakForm, term: Term, time: float | None, given: Fields | Non
     if term.across is not None:
         beyond = evaluate(system, integrand.offsets, dataclasses.replace(sites, piece=term.across), given)
         offsets = [near - far for near, far in zip(offsets, beyond, strict=True)]
+    if clearance is not None:
+        offsets = _faded(term, offsets, clearance)
     return Integral(form, term, prepared, {slot: read[slot] for slot in integrand.slots}, offsets)
+
+
+def _faded(term: Term, offsets: Sequence[Any], clearance: np.ndarray) -> list[Any]:
+    """The offsets for test functions times a piecewise linear weight. They still integrate to zero."""
+    batch, entries = term.batch, term.integrand.entries
+    corners = clearance[batch.space.mesh.cells[batch.cells]]
+    if corners.all():
+        return list(offsets)
+    weight = np.einsum("mcqn,mn->cmq", batch.table(1), corners).reshape(-1, len(batch.sites))
+    faded = [offset * weight[0] for offset in offsets]
+    value_of = {entry.row: index for index, entry in enumerate(entries) if not entry.channel}
+    for entry, offset in zip(entries, offsets, strict=True):
+        if entry.channel:
+            faded[value_of[entry.row]] += offset * weight[entry.channel]
+    return faded
 
 
 def scattered(local: np.ndarray, rows: np.ndarray, columns: np.ndarray, size: int) -> sparse.coo_array:

@@ -13,6 +13,7 @@ from scipy.sparse.linalg import cg
 from pinnpoint.classical.fem.assembly import Integral, States, Term, integral, scattered, summed
 from pinnpoint.classical.fem.batches import cell_batches, joint_batch, side_batch, timed
 from pinnpoint.classical.fem.constraints import Constraints, pin_rows, value_matrix
+from pinnpoint.classical.fem.corners import clearance
 from pinnpoint.classical.fem.elements import basis, rule
 from pinnpoint.classical.fem.form import WeakForm
 from pinnpoint.classical.fem.linear import Factor, Structure
@@ -58,6 +59,7 @@ class Discrete:
         self.constraints = Constraints(form, space, fine if correcting else None)
         self._pin_sites, self._pin_rows = pin_rows(form, space)
         self._stabiliser = Stabiliser(form, space)
+        self._clearance = clearance(form, mesh) if correcting else None
         self.free = len(self.constraints.leaders)
         self.count = self.free + len(form.pins)
         self.kept: dict[object, object] = {}  # matrices and factors of a form that never changes them
@@ -68,7 +70,7 @@ class Discrete:
             pin.value - (0 if given is None else field(system.fields[pin.row])) for pin in self.form.pins
         ]
         pinned = evaluate(system, misfits, timed(self._pin_sites, time), given).diagonal()
-        integrals = [integral(self.form, term, time, given) for term in self._terms]
+        integrals = [integral(self.form, term, time, given, self._clearance) for term in self._terms]
         return Instant(integrals, self.constraints.lift(time, given), pinned)
 
     def stabilised(self, instant: Instant, states: States) -> Instant:

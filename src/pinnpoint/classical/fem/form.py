@@ -120,7 +120,7 @@ def weak_form(system: System) -> WeakForm:
         system,
         balances,
         roles,
-        _integrand(inside),
+        Integrand(tuple(e for e in inside if not e.channel or e.factor is not ZERO)),
         on_sides,
         _integrand(joints),
         _pins(system),

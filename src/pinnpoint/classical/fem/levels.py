@@ -26,9 +26,6 @@ CONSTANT = 1e-8
 FIRST_STEPS = 8
 # The first step is halved this many times, since data that disagree at the start make a sharp layer.
 START_HALVINGS = 3
-# Cells at a re-entrant corner of a 2-D domain are halved this many times before the first solve.
-CORNER_HALVINGS = 3
-RE_ENTRANT = 1.2 * math.pi
 # Quadratic elements have about this many nodes for each cell, by dimension.
 NODES_PER_CELL = {1: 2.0, 2: 2.0, 3: 1.45}
 
@@ -77,15 +74,6 @@ def first_times(system: System, ends: Sequence[float], steps: int | None = None)
             runs.append(begin + (run[0] - begin) * 0.5 ** np.arange(START_HALVINGS, 0, -1))
         runs.append(run)
     return np.concatenate(runs)
-
-
-def graded(system: System, mesh: Mesh) -> Mesh:
-    geometry = system.geometry
-    corners = [c.point for c in geometry.corners if c.angle > RE_ENTRANT] if geometry.dimension == 2 else []
-    nodes = [np.linalg.norm(mesh.points - point, axis=1).argmin() for point in corners]
-    for _ in range(CORNER_HALVINGS if nodes and not system.periodic else 0):
-        mesh = refine(geometry, mesh, np.flatnonzero(np.isin(mesh.cells, nodes).any(axis=1)))
-    return mesh
 
 
 @dataclass(frozen=True, eq=False)
