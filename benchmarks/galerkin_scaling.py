@@ -34,9 +34,7 @@ def main() -> None:
     model = pp.solve(PROBLEM, method="galerkin", **small).windows[0].fields.model
     levels = Levels(weak_form(PROBLEM.system), correcting=False)
     print(f"{model.ansatz.network.size} weights")
-    print(
-        f"{'loss':>9} {'cells':>9} {'unknowns':>9} {'s/step':>8} {'MB':>7} {'us/unknown':>11} {'kB/unknown':>11}"
-    )
+    print("     loss     cells  unknowns   s/step      MB  us/unknown  kB/unknown")
     for count in args.cells_per_side:
         answer = levels.solve(Level(PROBLEM.system.geometry.mesh(1 / count), 1, None), Accuracy())
         for misfit in (whitened, plain):

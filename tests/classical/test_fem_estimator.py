@@ -84,6 +84,20 @@ def test_a_singular_error_at_a_re_entrant_corner():
     assert_close(stated, steady(stated, u=given), {"u": "w"})
 
 
+@pytest.mark.parametrize("corner", ["cut", "far"])
+def test_fields_that_depend_on_direction_at_an_insulated_corner(corner):
+    """The residual is like 1/r^2 there, which quadrature alone takes for a point source."""
+    stated = problem(
+        ["laplace(u) = 0"],
+        ["u = w at x = -1", "dn(u) = dn(w) elsewhere"],
+        {"shape": "square - cut"},
+        shapes={"square": {"box": [[-1, -1], [1, 1]]}, "cut": {"box": [[0, 0], [1, 1]]}},
+        constants={"w": "x*y", **({"a": "x", "b": "y"} if corner == "cut" else {"a": "x - 1", "b": "y + 1"})},
+    )
+    given = "w + 1e-5*(a^2/(a^2 + b^2) + 0.7*a/sqrt(a^2 + b^2))*exp(-30*(a^2 + b^2))"
+    assert_close(stated, steady(stated, u=given), {"u": "w"}, within=0.15)
+
+
 def test_fields_that_jump_at_a_joint():
     stated = problem(
         ["div(k*grad(u)) = 0"],
