@@ -82,8 +82,8 @@ class Expr:
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to these operators
 
-    def __copy__(self) -> Expr:
-        return self
+    def __reduce__(self) -> tuple:
+        return node, (self.op, self.args, self.data)  # so that a copy is the same object again
 
     def __deepcopy__(self, memo: dict) -> Expr:
         return self
@@ -208,6 +208,9 @@ def call(name: str, *args: Expr | float) -> Expr:
     nodes = [number(arg) for arg in args]
     if all(arg.op == "number" for arg in nodes):
         return _fold(NUMERIC[name], nodes)
+    if name in ("and", "or") and (known := [arg for arg in nodes if arg.op == "number"]):
+        decides = bool(known[0].data) == (name == "or")
+        return known[0] if decides else next(arg for arg in nodes if arg is not known[0])
     return node("call", nodes, name)
 
 

@@ -33,7 +33,8 @@ from pinnpoint.problem.fluxes import FluxTerm, divergence_form, flux_terms, spat
 from pinnpoint.problem.system import Condition, Equation, System
 
 _JOINT_PROBES = 256
-_TRIALS = (0.37, 310.0)  # field values at which coefficients are compared: of order one, and in kelvin
+# Of order one, and in kelvin. The slots differ, so that a difference of two does not hide a jump.
+_TRIALS = (Uniform(0.37, 0.13), Uniform(310.0, 7.0))
 _SAME = 1e-7  # sqrt(x) is continuous, yet moves this much between neighbouring floats
 
 
@@ -91,7 +92,7 @@ def differs(system: System, root: Expr, near: Sites, far: Sites) -> bool:
     if not root.has("select") or not len(near):
         return False
     for trial in _TRIALS:
-        here, there = (evaluate(system, [expand(root)], side, Uniform(trial))[0] for side in (near, far))
+        here, there = (evaluate(system, [expand(root)], side, trial)[0] for side in (near, far))
         finite = np.isfinite(here) & np.isfinite(there)
         here, there = here[finite], there[finite]
         size = np.abs(here) + np.abs(there) + _rounding(system, root)
@@ -104,7 +105,7 @@ def _rounding(system: System, root: Expr) -> float:
     """A size to judge by where both sides are zero but for rounding, as a ramp is at its foot."""
     inside = np.array([[*p.point, *system.bounds[1, len(system.space) :]] for p in system.geometry.pieces])
     sites = Sites(inside, np.arange(len(inside)), np.ones((len(inside), len(system.space))))
-    values = np.abs(evaluate(system, [expand(root)], sites, Uniform(_TRIALS[0])))
+    values = np.abs(evaluate(system, [expand(root)], sites, _TRIALS[0]))
     return 1e-5 * float(values.max(initial=0, where=np.isfinite(values)))
 
 

@@ -158,12 +158,13 @@ def response(system: System, spike: Spike) -> tuple[str, Expr]:
             _check_smooth(system, equation, name, strength / slopes[0])
             part = _green(system, spike, strength, slopes)
     # The offset's derivatives are taken pointwise, so another equation would miss its share of the delta.
-    others = slots([other.residual for other in system.equations if other is not equation])
-    if part is None or highest_order(others, name, axes) >= order:
+    others = [other.residual for other in system.equations if other is not equation]
+    others += [condition.residual for condition in system.conditions_of("boundary") if axes == [TIME]]
+    if part is None or highest_order(slots(others), name, axes) >= order:
         equation.fail(
             "this delta is not supported. It may lie along one coordinate, at an instant, or at a point of "
             "a second-order equation. At an instant or a point, its strength cannot depend on a field, and "
-            "the derivative that it drives must appear in no other equation."
+            "the derivative that it drives must appear in no other equation or condition."
         )
     return name, part
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pinnpoint.errors import DomainViolation
-from pinnpoint.geometry import Surface
+from pinnpoint.geometry import Box, Surface
 from pinnpoint.geometry.base import Sampling
 from pinnpoint.geometry.sampling import unit_points
 from pinnpoint.notation import PIECE, TIME, Expr, coordinate, find, normal, program, substitute
@@ -108,8 +108,14 @@ def quadrature(
 
 
 def _switches(system: System, integral: Expr) -> tuple[float, ...]:
-    """The fixed values of the variable at which the integrand jumps, as it does in a layered body."""
-    return _fixed_switches(integral, float(system.bounds.min()), float(system.bounds.max()))
+    """The fixed values of the variable at which the integrand jumps or kinks, as in a layered body."""
+    found = list(_fixed_switches(integral, float(system.bounds.min()), float(system.bounds.max())))
+    cuts = system.geometry.cuts if isinstance(system.geometry, Box) else ()
+    for read in find(integral, "at"):
+        found += [
+            cut for axis, arg in zip(cuts, read.args, strict=False) if arg is integral.data for cut in axis
+        ]
+    return tuple(dict.fromkeys(found))[:_MOST_PANELS]
 
 
 @functools.lru_cache(maxsize=256)
@@ -125,7 +131,7 @@ def _fixed_switches(integral: Expr, low: float, high: float) -> tuple[float, ...
         for gap in own
         for root in sign_changes(substitute(gap, {integral.data: coordinate("")}), "", min(ends), max(ends))
     ]
-    return tuple(distinct(roots, min(ends), max(ends))[:_MOST_PANELS])
+    return tuple(distinct(roots, min(ends), max(ends)))
 
 
 def over_time(integral: Expr) -> bool:

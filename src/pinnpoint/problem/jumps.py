@@ -23,7 +23,7 @@ from pinnpoint.notation import (
     substitute,
 )
 from pinnpoint.notation.effort import spend
-from pinnpoint.notation.tree import select, where
+from pinnpoint.notation.tree import Op, select, where
 from pinnpoint.problem.evaluation import Sites, evaluate
 from pinnpoint.problem.switches import distinct, gap_of, plane_or_ball, sign_changes
 from pinnpoint.problem.system import System
@@ -36,11 +36,8 @@ _MOST_SURFACES = 64  # planes at a slant, and balls: cutting a shape costs far m
 def comparisons(roots: Sequence[Expr]) -> list[Expr]:
     """The comparisons of `where` that depend on coordinates alone."""
     found = [expr for expr in find(roots, "call") if expr.data in ("<", "<=")]
-    return [
-        expr
-        for expr in found
-        if not has_fields(expr) and not expr.has("dummy", "normal", "regional", "delta")
-    ]
+    others: tuple[Op, ...] = ("dummy", "normal", "regional", "delta", "integral")
+    return [expr for expr in found if not has_fields(expr) and not expr.has(*others)]
 
 
 def time_breaks(system: System, roots: Sequence[Expr]) -> tuple[float, ...]:

@@ -46,7 +46,7 @@ def without_repeats(system: System) -> System:
 
 def _is_covered(system: System, pin: Condition, conditions: list[Condition], inside: Sites) -> bool:
     """Whether a face through the pin says the same. Where faces that disagree meet, one will do."""
-    faces, clash = faces_through(system, pin), None
+    faces, clash = _faces_through(system, pin), None
     for other in conditions:
         at_start = other.kind == "initial" and TIME in dict(pin.fixed)
         if (at_start or other.patches & faces) and not other.residual.has("normal"):
@@ -60,7 +60,7 @@ def _is_covered(system: System, pin: Condition, conditions: list[Condition], ins
     return False
 
 
-def faces_through(system: System, pin: Condition) -> set[int]:
+def _faces_through(system: System, pin: Condition) -> set[int]:
     """The flat patches that hold a pin."""
     sites, fixed, extent = probe_sites(system, pin), dict(pin.fixed), np.ptp(system.bounds, axis=0)
     faces = set()

@@ -13,7 +13,7 @@ from pinnpoint.errors import ProblemError
 from pinnpoint.notation import TIME, field, has_fields, partial, slots
 from pinnpoint.problem.counting import check_boundary
 from pinnpoint.problem.evaluation import Uniform, describe_point, evaluate, probe_sites
-from pinnpoint.problem.repeats import faces_through, without_repeats
+from pinnpoint.problem.repeats import without_repeats
 from pinnpoint.problem.system import System, all_slots
 
 _TRIALS = (0.37, 310.0, -0.61, 1e-7, 1e7)  # one of these suits most laws that have a limited range
@@ -104,8 +104,7 @@ def _check_pins(system: System) -> None:
         return
     others = [e.residual for e in system.equations] + [c.residual for c in system.conditions if c not in pins]
     free = field(name) not in all_slots(others)
-    # On a face, a pin may well say which value is meant where two faces that disagree meet.
-    if extra := [pin for pin in pins if not faces_through(system, pin)][free:]:
+    if extra := pins[free:]:
         raise ProblemError(
             f"{extra[0].quoted} over-determines the problem: the other conditions already fix {name} there."
         )
