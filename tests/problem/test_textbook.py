@@ -88,7 +88,8 @@ MINIMAL = {
         "w",
         "x y",
         "laplace(laplace(w)) = 1",
-        "w_xx + 0.3*w_yy = 0 at x = 1; w_xxx + 1.7*w_xyy = 0 at x = 1; w = 0 elsewhere; dn(w) = 0 elsewhere",
+        "w_xx + 0.3*w_yy = 0 at x = 1; w_xxx + 1.7*w_xyy = 0 at x = 1;"
+        "w = 0 elsewhere; dn(w) = 0 elsewhere",
     ),
     "Timoshenko": (
         "w phi",
