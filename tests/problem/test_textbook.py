@@ -75,7 +75,8 @@ MINIMAL = {
         "w",
         "x t",
         "w_tt + w_xxxx = 0",
-        "w = x^2 at t = 0; w_t = 0 at t = 0; w = 0 at x = 0; w_x = 0 at x = 0; w_xx = 0 at x = 1; w_xxx = w_tt at x = 1",
+        "w = x^2 at t = 0; w_t = 0 at t = 0; w = 0 at x = 0; w_x = 0 at x = 0; w_xx = 0 at x = 1; "
+        "w_xxx = w_tt at x = 1",
     ),
     "clamped plate": ("w", DISC, "laplace(laplace(w)) = 1", "w = 0 on boundary; dn(w) = 0 on boundary"),
     "supported plate": (
@@ -88,8 +89,7 @@ MINIMAL = {
         "w",
         "x y",
         "laplace(laplace(w)) = 1",
-        "w_xx + 0.3*w_yy = 0 at x = 1; w_xxx + 1.7*w_xyy = 0 at x = 1;"
-        "w = 0 elsewhere; dn(w) = 0 elsewhere",
+        "w_xx + 0.3*w_yy = 0 at x = 1; w_xxx + 1.7*w_xyy = 0 at x = 1; w = 0 elsewhere; dn(w) = 0 elsewhere",
     ),
     "Timoshenko": (
         "w phi",
