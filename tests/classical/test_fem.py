@@ -121,6 +121,18 @@ CASES = {
         problem(["-u_xx = delta(x - 0.25)"], ["u = 0 on boundary"], ROD),
         {"u": "min(0.75*x, 0.25*(1 - x))"},
     ),
+    "a source narrower than the first mesh": (
+        problem(["-u_xx = 1 + 1e4*exp(-((x - 0.437)/2e-4)^2)"], ["u = 0 on boundary"], ROD),
+        {"u": "x*(1 - x)/2 + 2*sqrt(pi)*min(0.563*x, 0.437*(1 - x))"},
+    ),
+    "a pulse shorter than the first steps": (
+        problem(
+            ["u_t = u_xx + 1 + 1e5*exp(-((t - 0.437)/1e-5)^2)"],
+            ["u = 0 at t = 0", "dn(u) = 0 on boundary"],
+            {**ROD, "t": (0, 1)},
+        ),
+        {"u": "t + sqrt(pi)/2*(1 + erf((t - 0.437)/1e-5))"},
+    ),
     "boundary layer": (
         problem(["u_x = 1e-3*u_xx"], ["u = 0 at x = 0", "u = 1 at x = 1"], ROD),
         {"u": "exp(1000*(x - 1))"},

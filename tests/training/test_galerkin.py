@@ -132,6 +132,11 @@ def test_a_pinned_mesh_counts_in_the_verdict():
     assert solve(POISSON, **PINNED, tol=0.015).report.verdict == "verified"
 
 
+def test_a_source_that_a_pinned_mesh_cannot_see_is_not_verified():
+    spiked = problem(["-u_xx = 1 + 1e4*exp(-((x - 0.437)/2e-4)^2)"], ["u = 0 on boundary"], ROD)
+    assert "narrower" in not_verified(spiked, pin_mesh=True).report.reason
+
+
 def test_a_coarse_mesh_is_refined():
     solution = solve(POISSON, element="P1", mesh_size=0.25, tol=0.01)
     assert error(solution, {"u": WAVE}) <= 0.01

@@ -13,6 +13,7 @@ from pinnpoint.classical.fem.adaptive import Pair, affordable, solve_patiently
 from pinnpoint.classical.fem.fields import MeshFields
 from pinnpoint.classical.fem.form import WeakForm, weak_form
 from pinnpoint.classical.fem.levels import Answer, Level, Levels
+from pinnpoint.classical.fem.peaks import sighted
 from pinnpoint.classical.fem.solver import first_level, refine_until
 from pinnpoint.classical.fem.steady import Accuracy, Exhausted
 from pinnpoint.classical.results import ErrorEstimate
@@ -66,6 +67,8 @@ class Meshing:
             return Check(math.inf, "no finer mesh could be solved to compare with.")
         fine, errors = self.reference.fine, self.errors(fields)
         system, error, doubt = fine.discrete.form.system, float(errors.max()), self.reference.doubt
+        if not doubt and sighted(system, fine.level) is not fine.level:
+            doubt = "a peak in the data is narrower than the cells or the time steps"
         if not doubt and error <= tol < error + self.margin:
             doubt = f"the finer mesh that measures it may itself be off by {self.margin:.1e}"
         sites, slots = whole(system).survey, [field(name) for name in system.fields]

@@ -12,6 +12,7 @@ from pinnpoint.classical.fem.adaptive import affordable, pairs, solve_patiently
 from pinnpoint.classical.fem.corners import graded, singular_corners
 from pinnpoint.classical.fem.form import weak_form
 from pinnpoint.classical.fem.levels import Answer, Level, Levels, first_times
+from pinnpoint.classical.fem.peaks import sighted
 from pinnpoint.classical.fem.steady import Accuracy
 from pinnpoint.classical.results import ErrorEstimate
 from pinnpoint.errors import ClassicalFailure
@@ -98,8 +99,9 @@ class FemEstimator:
                 raise ClassicalFailure(f"{level.describe()} would not fit in memory")
             self._level = level
         ends = [checked[0].start, *(window.end for window in checked)]
-        if system.span and ends != self._ends:
-            self._level, self._ends = dataclasses.replace(self._level, times=first_times(system, ends)), ends
+        if ends != self._ends:
+            times = first_times(system, ends) if system.span else None
+            self._level, self._ends = sighted(system, dataclasses.replace(self._level, times=times)), ends
         return self._level
 
     def _summary(

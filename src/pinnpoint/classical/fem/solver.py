@@ -11,6 +11,7 @@ from pinnpoint.classical.fem.adaptive import Pair, affordable, pairs, solve_pati
 from pinnpoint.classical.fem.corners import graded
 from pinnpoint.classical.fem.form import WeakForm, weak_form
 from pinnpoint.classical.fem.levels import Answer, Level, Levels, first_times
+from pinnpoint.classical.fem.peaks import sighted
 from pinnpoint.classical.fem.steady import Accuracy, Exhausted
 from pinnpoint.classical.results import ClassicalSolution
 from pinnpoint.errors import ClassicalFailure
@@ -33,7 +34,7 @@ def first_level(
     system = form.system
     mesh = system.geometry.mesh(size)
     times = first_times(system, system.span, steps) if system.span else None
-    level = Level(graded(form, mesh) if grade else mesh, 2, times)
+    level = sighted(system, Level(graded(form, mesh), 2, times)) if grade else Level(mesh, 2, times)
     return (
         level if form.mixed or affordable(form, level, finer=True) else dataclasses.replace(level, degree=1)
     )
