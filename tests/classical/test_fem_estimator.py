@@ -166,6 +166,23 @@ def test_a_rough_estimate_is_near_but_untested():
     assert rough.rms == pytest.approx(estimated(stated, windows).rms, rel=0.1)
 
 
+def test_a_flow_that_leaks_over_time_is_doubted():
+    stated = problem(
+        ["u_t + p_x = laplace(u)", "v_t + p_y = laplace(v)", "u_x + v_y = 0"],
+        [
+            "u = x*t on boundary",
+            "v = 0 on boundary",
+            "u = 0 at t = 0",
+            "v = 0 at t = 0",
+            "p = 0 at x = 0, y = 0",
+        ],
+        {"x": (0, 1), "y": (0, 0.25), "t": (0, 1)},
+        "uvp",
+    )
+    windows = [Window(0, 1, Formulas(stated, {"u": "x*t", "v": "0", "p": "0"}))]
+    assert "do not balance" in estimated(stated, windows).doubt
+
+
 def test_doubts():
     stated = problem(["laplace(u) = 0"], ["u = 0 on boundary"])
     assert "time" in estimated(stated, steady(stated, u="1e-3*sin(90*x)"), deadline=0).doubt

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 
 from pinnpoint.problem import Problem
 from pinnpoint.solution import Solution, Term
 from pinnpoint.solution.nodal import Nodal
-from pinnpoint.training.checking import Check, Checker
+from pinnpoint.training.checking import POINTWISE, Check, Checker
 from pinnpoint.training.diagnosis import interrupted
 from pinnpoint.training.galerkin_fit import NodalFit
 from pinnpoint.training.galerkin_mesh import Meshing, choose_mesh
@@ -34,7 +35,7 @@ def train_galerkin(problem: Problem, run: Run, resumed: Solution | None) -> Outc
         stop = interrupted()
 
     best, network = fit.best, fit.best.model.ansatz.network
-    check = meshing.check(best.values, settings.tol) if settings.verify else Check(math.inf)
+    check = _checked(checker, meshing, best) if settings.verify else Check(math.inf)
     parts = {"network": meshing.distance(best.values), "mesh": meshing.error}
     text = "; ".join(dict.fromkeys(equation.text for equation in system.equations))
     details = {
@@ -46,6 +47,18 @@ def train_galerkin(problem: Problem, run: Run, resumed: Solution | None) -> Outc
     }
     stop = _shortfall(meshing, run, stop) if settings.verify else stop
     return Outcome((whole(system).window(best),), check, stop, checker, details)
+
+
+def _checked(checker: Checker, meshing: Meshing, nodal: Nodal) -> Check:
+    """Finite elements take only the conditions they need, so their solution is held to the others."""
+    tol = checker.run.settings.tol
+    check = meshing.check(nodal.values, tol)
+    unmet, misfit = checker.worst_surplus(
+        [whole(checker.system).window(meshing.answer.fields)], 0, meshing.spreads
+    )
+    if misfit > POINTWISE * max(check.error, tol):
+        return dataclasses.replace(check, error=misfit / POINTWISE, unmet=unmet)
+    return check
 
 
 def _shortfall(meshing: Meshing, run: Run, stop: Stop | None) -> Stop | None:

@@ -82,15 +82,12 @@ class Answer:
     discrete: Discrete
     fields: MeshFields
     equilibrium: Equilibrium | None  # without time
+    imbalance: np.ndarray  # (pins, 2): each one's reaction, and the loads to compare it with
     seconds: float
 
     @functools.cached_property
     def softness(self) -> float:
         return softness(self.discrete, self.equilibrium.factor) if self.equilibrium else math.nan
-
-    @functools.cached_property
-    def imbalance(self) -> np.ndarray:
-        return imbalance(self.discrete, self.equilibrium) if self.equilibrium else np.zeros((0, 2))
 
     @functools.cached_property
     def samples(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -175,7 +172,8 @@ class Levels:
                 start = guess.fields.space.transfer(discrete.space) @ guess.fields.states[0, 0]
             found = solve_steady(discrete, windows[0].fields if windows else None, start, accuracy)
             states = discrete.state(found.instant, found.unknowns)[None, None]
+            reactions = imbalance(discrete, found.instant, found.unknowns)
         else:
-            states = march(discrete, level.times, windows, accuracy)
+            states, reactions = march(discrete, level.times, windows, accuracy)
         fields = MeshFields(system.fields, system.space, discrete.space, level.times, states)
-        return Answer(level, discrete, fields, found, time.perf_counter() - began)
+        return Answer(level, discrete, fields, found, reactions, time.perf_counter() - began)

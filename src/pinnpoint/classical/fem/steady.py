@@ -164,11 +164,13 @@ def softness(discrete: Discrete, factor: Factor) -> float:
     return float(np.sqrt(discrete.squares(state).sum()))
 
 
-def imbalance(discrete: Discrete, found: Equilibrium) -> np.ndarray:
+def imbalance(discrete: Discrete, instant: Instant, unknowns: np.ndarray) -> np.ndarray:
     """(pins, 2): each pin's total reaction, and the size of the loads on the same equation."""
-    if not discrete.form.pins:
+    form, structure = discrete.form, discrete.structure
+    if not form.pins:
         return np.zeros((0, 2))
-    loads = np.abs(steady_residual(discrete, found.instant, np.zeros(discrete.count))[: discrete.free])
-    structure = discrete.structure
-    sizes = [np.nansum(loads[structure.row == pin.row]) for pin in discrete.form.pins]
-    return np.column_stack([found.unknowns[discrete.free :] * structure.reactions.sum(axis=0), sizes])
+    at_rest = [instant.lift, *[np.zeros_like(instant.lift)] * form.time_order]
+    with np.errstate(all="ignore"):
+        loads = np.abs(discrete.residual(instant, at_rest, np.zeros(discrete.count))[: discrete.free])
+    sizes = [np.nansum(loads[structure.row == p.row]) for p in form.pins]
+    return np.column_stack([unknowns[discrete.free :] * structure.reactions.sum(axis=0), sizes])

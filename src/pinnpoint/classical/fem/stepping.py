@@ -15,7 +15,7 @@ import numpy as np
 
 from pinnpoint.classical.fem.discrete import Discrete, Instant
 from pinnpoint.classical.fem.linear import Factor
-from pinnpoint.classical.fem.steady import Accuracy, Exhausted, finite
+from pinnpoint.classical.fem.steady import Accuracy, Exhausted, finite, imbalance
 from pinnpoint.errors import ClassicalFailure
 from pinnpoint.notation import TIME, Expr, field
 from pinnpoint.problem import Fields, Window
@@ -80,10 +80,13 @@ class _Difference:
         return [a - b for a, b in pairs]
 
 
-def march(discrete: Discrete, times: np.ndarray, windows: Sequence[Window], accuracy: Accuracy) -> np.ndarray:
-    """(steps, 4, size): the state at the nodes of each step. `times` holds every window's ends.
+def march(
+    discrete: Discrete, times: np.ndarray, windows: Sequence[Window], accuracy: Accuracy
+) -> tuple[np.ndarray, np.ndarray]:
+    """The state at the nodes of each step (steps, 4, size), and the pins' imbalance over all the time.
 
-    With windows the state is a correction to them, and those that end before the first time are exact.
+    With windows, `times` holds their ends, the state is a correction to them, and those that end before
+    the first time are exact.
     """
     form, space = discrete.form, discrete.space
     evolving = np.isin(space.row_of, [form.place(slot)[0] for slot in form.system.state])
@@ -98,7 +101,7 @@ def march(discrete: Discrete, times: np.ndarray, windows: Sequence[Window], accu
         stages = stepper.step(start, begin, end - begin, given)
         result[index, 0] = np.where(evolving, start[0], _BACKWARD @ stages[0])
         result[index, 1:], start, held = stages[0], stages[: len(start), -1], holder
-    return result
+    return result, stepper.imbalance
 
 
 def _hand_over(discrete: Discrete, time: float, before: Fields | None, given: Fields | None) -> np.ndarray:
@@ -130,6 +133,7 @@ class _Stepper:
     def __init__(self, discrete: Discrete, accuracy: Accuracy) -> None:
         self._discrete, self._accuracy = discrete, accuracy
         self._matrices: Any = discrete.kept.get("stepping")
+        self.imbalance = np.zeros((len(discrete.form.pins), 2))
 
     def step(self, start: np.ndarray, begin: float, length: float, given: Fields | None) -> np.ndarray:
         discrete, accuracy, form = self._discrete, self._accuracy, self._discrete.form
@@ -153,6 +157,10 @@ class _Stepper:
             unknowns = unknowns - change
             size, whole = (accuracy.size(discrete, factor, vector) for vector in (change, unknowns))
             if form.constant or accuracy.reached(size, whole, stalled=size > SLOW * last):
+                for instant, found, weight in (
+                    zip(instants, unknowns, WEIGHTS, strict=True) if form.pins else ()
+                ):
+                    self.imbalance += length * weight * np.abs(imbalance(discrete, instant, found))
                 return states_of(unknowns)
             if size > SLOW * last:
                 self._matrices, size = None, np.inf
