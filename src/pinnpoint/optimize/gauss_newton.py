@@ -29,13 +29,15 @@ Correct = Callable[[np.ndarray, Evaluation], np.ndarray]  # (a step, the evaluat
 @dataclass
 class GaussNewton:
     machine: Machine = Machine()
-    damping: float = FIRST_DAMPING
+    damping: float | None = None  # starts from the loss, so that nearly trained weights lose no steps
 
     def step(self, here: Evaluation) -> Evaluation:
         """An evaluation with a lower loss, or `here` itself if there is none to be found."""
         rows = sum(part.residual.size for part in here.parts)
         plain = all(type(part).gram is Linearised.gram for part in here.parts)
         damped = (_dual if plain and rows < len(here.weights) else _primal)(here, self.machine)
+        if self.damping is None:
+            self.damping = float(np.clip(E("DL", 0.03) * here.loss, LEAST_DAMPING, FIRST_DAMPING))
         while self.damping < MOST_DAMPING:
             correct = damped(self.damping)
             best, straight = _corrected(here, correct) if correct else (here, False)
@@ -43,7 +45,7 @@ class GaussNewton:
                 self.damping = max(self.damping / (FAST_FALL if straight else FALL), LEAST_DAMPING)
                 return best
             self.damping *= RISE
-        self.damping = FIRST_DAMPING
+        self.damping = None
         return here
 
 

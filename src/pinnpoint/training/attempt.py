@@ -37,6 +37,8 @@ class Attempt:
         self.tried: list[str] = []
         self.stalls: list[float] = []  # the residual at which each remedy was tried
         self.error = math.inf  # as last estimated
+        self.usual_error = math.inf  # of the median field
+        self.goal = 0.0
         self.estimate: ErrorEstimate | None = None
         self.scales = estimate_scales(stretch)
         if before:  # a field that others drive, or that is slaved to them, shows its size only in hindsight
@@ -98,9 +100,9 @@ class Attempt:
         spreads = np.maximum((high - low) / 2, 1e-7 * self.scales.spreads)
         return dataclasses.replace(self.scales, centres=np.where(self.scales.stated, self.scales.centres, (low + high) / 2), spreads=spreads)
 
-    def is_futile(self, remedy: str) -> bool:
-        """Whether a remedy was the last two tried, and together they did not halve the residual."""
-        return self.tried[-2:] == [remedy] * 2 and min(self.fit.residuals) > 0.5 * self.stalls[-2]
+    def is_futile(self, remedy: str, times: int) -> bool:
+        """Whether a remedy was tried the last few times, and all of them together did not halve the residual."""
+        return self.tried[-times:] == [remedy] * times and min(self.fit.residuals) > 0.5 * self.stalls[-times]
 
 
 def _warmed(model: Model, stretch: Stretch, before: Model) -> Model:

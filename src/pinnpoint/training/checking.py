@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -32,11 +33,11 @@ MOST_GRID_AXES = 3
 _SPREAD_POINTS = 4096
 # A field whose variation and error are both below this share of its natural size counts as constant.
 _CONSTANT = 1e-6
-_POINTWISE = 10.0  # the misfit at one point may be this many times an RMS error
+POINTWISE = 10.0  # the misfit at one point may be this many times an RMS error
 # Early windows are judged against the fields' variation so far, since errors grow as the fields do,
 # but against no less than this share of what is still to come.
 _FORESEEN = 0.03
-_LEAST_CHECK_SECONDS = 5.0
+_LEAST_CHECK_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,11 @@ class Checker:
     def _values(self, windows: Sequence[Window], sites: Sites) -> np.ndarray:
         return evaluate(self.system, self._roots, sites, Timeline(tuple(windows)))
 
+    @functools.cached_property
+    def is_cheap(self) -> bool:
+        """Whether errors can be measured often enough to steer training by. A second network cannot."""
+        return not ((self._estimators or self._another()) and isinstance(self._estimators[0], SecondNetwork))
+
     def foresee(self, window: Window) -> None:
         """Learn how far the fields will range, from the error of untrained ones over the whole span."""
         estimate = self.check([window], 1.0, rough=True).estimate
@@ -125,16 +131,16 @@ class Checker:
         with np.errstate(all="ignore"):
             shares = np.nan_to_num(errors / spreads, nan=math.inf, posinf=math.inf)
             ends = np.nan_to_num(estimate.final / spreads, nan=math.inf, posinf=math.inf).max(axis=1)
-        unmet, misfit = self._worst_surplus(windows, since, spreads)
-        if misfit > _POINTWISE * max(shares.max(), tol):
-            return Check(misfit / _POINTWISE, estimate.doubt, shares, ends, estimate, unmet)
+        unmet, misfit = self.worst_surplus(windows, since, spreads)
+        if misfit > POINTWISE * max(shares.max(), tol):
+            return Check(misfit / POINTWISE, estimate.doubt, shares, ends, estimate, unmet)
         return Check(float(shares.max()), estimate.doubt, shares, ends, estimate)
 
     def _estimate(
         self, windows: Sequence[Window], spreads: np.ndarray, tol: float, since: int, rough: bool
     ) -> ErrorEstimate:
         """From the first estimator that has no doubt, or else from the first that gives anything."""
-        deadline = max(self.run.deadline, time.perf_counter() + _LEAST_CHECK_SECONDS)
+        deadline = max(self.run.deadline, time.perf_counter() + _LEAST_CHECK_SECONDS * (1 + 3 * rough))
         outcomes: list[ErrorEstimate | ClassicalFailure] = []
         while len(outcomes) < len(self._estimators) or self._another():
             try:
@@ -160,7 +166,7 @@ class Checker:
             self._estimators.append(estimator)
         return estimator is not None
 
-    def _worst_surplus(self, windows: Sequence[Window], since: int, spreads: np.ndarray) -> tuple[str, float]:
+    def worst_surplus(self, windows: Sequence[Window], since: int, spreads: np.ndarray) -> tuple[str, float]:
         """The classical solver takes only the conditions it needs, so the rest are measured here."""
         system, worst, fields = self.system, ("", 0.0), Timeline(tuple(windows))
         span = (windows[since].start, windows[-1].end) if system.span else None

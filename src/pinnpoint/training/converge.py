@@ -6,11 +6,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from pinnpoint.networks import Model
 from pinnpoint.problem import Window
 from pinnpoint.training.attempt import Attempt
 from pinnpoint.training.checking import Checker
-from pinnpoint.training.policy import escalate
+from pinnpoint.training.policy import LOST, escalate
 from pinnpoint.training.run import Stop
 
 import os
@@ -20,6 +22,9 @@ E = lambda k, d: float(os.environ.get(k, d))
 FIRST_RATIO = E("FR", 0.1)
 # Training has stalled when, at its recent pace, the target is more than this many spells of patience away.
 _HOPE = E('HOPE', 0.35)
+_USUAL_RATIO = 0.3  # of error to residual, to steer by where only a second network can measure it
+_NEAR_ENOUGH = 2.5
+_LATE = 0.5  # of the budget
 _SPELLS = E("SPELLS", 3.0)
 
 
@@ -36,7 +41,7 @@ class Converger:
         while True:
             fit = attempt.fit
             window = fit.stretch.window(fit.model)
-            goal = target(window)
+            goal = attempt.goal = target(window)
             stalled = _stalled(fit.residuals, fit.stepper.patience, goal / self.ratio) or fit.stepper.finished
             # The error often falls faster than the residual, so an old ratio is hopefully discounted.
             hope = min(1.0, fit.residual / anchor) ** _HOPE if anchor else 1.0
@@ -55,9 +60,11 @@ class Converger:
                 stage,
                 fit.trained or fit.fresh.losses,
                 fit.stepper.term_weights,
-                error if run.settings.verify else None,
+                error if run.settings.verify and self.checker.is_cheap else None,
             )
             if error is not None and error <= goal:
+                return window
+            if error is not None and stalled and error <= self._bearable(attempt, window):
                 return window
             if fit.stepper.finished:
                 raise Stop(
@@ -77,14 +84,26 @@ class Converger:
                     fit.round()
             fit.round()
 
+    def _bearable(self, attempt: Attempt, window: Window) -> float:
+        """The error with which a stalled window among several is let pass, for the check of the whole to judge."""
+        run, span = attempt.run, attempt.fit.stretch.system.span
+        if not span or (window.start, window.end) == span:
+            return 0.0
+        spent = run.seconds / run.settings.max_seconds
+        if spent > max(_LATE, (window.end - span[0]) / (span[1] - span[0])):
+            return LOST  # a rough answer over the whole span serves better than a fine one over its start
+        return min(_NEAR_ENOUGH * attempt.goal, 0.7 * run.settings.tol)
+
     def _error(self, attempt: Attempt, window: Window, goal: float) -> float:
         """What this window adds: over the window, or at its end if another starts from there."""
         fit = attempt.fit
-        if not attempt.settings.verify:
-            return fit.residual
+        if not attempt.settings.verify or not self.checker.is_cheap:
+            attempt.usual_error = fit.residual * (_USUAL_RATIO if attempt.settings.verify else 1)
+            return attempt.usual_error
         earlier, span = fit.stretch.earlier, fit.stretch.system.span
         check = self.checker.check([*earlier, window], goal, since=len(earlier), rough=True)
         attempt.estimate = check.estimate
+        attempt.usual_error = float(np.median(check.fields)) if len(check.fields) else math.inf
         return (
             max(check.error, 0.7 * check.ends[-1])
             if span and window.end < span[1] and len(check.ends)

@@ -36,7 +36,7 @@ def hidden_layers(system: System, settings: Settings) -> tuple[int, ...]:
     elif dimension == 1:
         width, depth = 8 + 2 * len(system.fields), 2
     elif dimension > 4:
-        width, depth = 4 * dimension, 2
+        width, depth = 8 + 2 * dimension, 2
     elif system.span and not is_linear(system):
         width, depth = 6 + 2 * dimension + 2 * len(system.fields), 4
     else:
@@ -77,6 +77,8 @@ def inputs(
         pace = float(np.clip(E("PACE", 0.3) * pace, 1, E("PMAX", 4)))
         if name in system.periodic:
             features |= dict.fromkeys(frequencies.waves(math.pi * stretch.unit(name)), max(1, pace / math.pi))
+            for k in range(2, int(E("HARM", 1)) + 1):
+                features |= dict.fromkeys(frequencies.waves(k * math.pi * stretch.unit(name)), 1 / k)
         else:
             features[stretch.unit(name)] = pace
     extra = [feature for place in places for feature in place.features] + _fourier_features(
@@ -108,10 +110,13 @@ def first_model(
         for name, centre, spread in zip(system.fields, scales.centres, scales.spreads, strict=True)
     ]
     multipliers = []
-    for (_, multiplier, met), spread in zip(parts, scales.spreads, strict=True):
+    for name, (_, multiplier, met), spread in zip(system.fields, parts, scales.spreads, strict=True):
         # Where two built-in faces meet, the multiplier vanishes twice over, faster than a singular field does.
         built = {patch for c in stretch.conditions if c.name in met for patch in c.patches}
         eased = [place for place in places if place.patches and built.issuperset(place.patches)]
+        # A field of lower order than the rest, as pressure is, is as singular as their gradient.
+        if 0 < system.order(name, system.space) < system.order(axes=system.space) and E("PM", 1):
+            eased += [place for place in places if place.jump]
         multipliers.append(multiplier * spread / singular.nearness(eased))
     outputs = len(system.fields) * len(system.geometry.pieces)
     ansatz = Ansatz(
@@ -123,6 +128,6 @@ def first_model(
         network=Network((len(features), *hidden, outputs), activation_for(system, settings, places)),
         spreads=tuple(scales.spreads.tolist()),
         exact=tuple(name for _, _, met in parts for name in met),
-        nearness=singular.nearness(places),
+        nearness=singular.nearness(places, E("JP", 1.5)),
     )
     return Model(ansatz, ansatz.network.initial(rng, np.array(list(features.values()))))

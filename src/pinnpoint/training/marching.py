@@ -68,7 +68,7 @@ class March:
             self._train(whole(self.system), self.plan[0].window.fields if self.plan else None)
             return self.windows
         time, length, wary = span[0], self._first_length(), 0
-        if self.run.settings.verify and not self.plan and len(self.system.space) < 2 and length < _BRIEF * (span[1] - time):
+        if self.run.settings.verify and self.converger.checker.is_cheap and not self.plan and len(self.system.space) < 2 and length < _BRIEF * (span[1] - time):
             stretch = whole(self.system)
             self.converger.checker.foresee(stretch.window(Attempt(self.run, stretch).fit.model))
         while time < span[1]:

@@ -27,6 +27,7 @@ E = lambda k, d: float(os.environ.get(k, d))
 # A misfit in a condition becomes an error of the same size, while an equation's wavy residual mostly cancels.
 CONDITION_EMPHASIS = E("BW", 3.0)
 _PIN_EMPHASIS = 0.3  # a pin settles one constant, and pulling harder only dents the field around it
+_PIN_REACH, _PIN_CORE = E("PR", 0.2), E("PC", 0.01)  # of the domain
 _LEAST_POINTS = 48
 
 
@@ -63,6 +64,16 @@ class _Known:
         return self.model.read(wanted, points, piece)
 
 
+def _near_pins(stretch: Stretch, sites: Sites) -> np.ndarray | float:
+    """A pin hands the error at its one point to the whole field, so the residual near it counts for more."""
+    system, emphasis = stretch.system, 1.0
+    for pin in system.conditions_of("pin") if len(system.space) > 1 else ():
+        axes = {system.coordinates.index(name): value for name, value in pin.fixed if name in system.space}
+        distance = np.linalg.norm(sites.points[:, list(axes)] - list(axes.values()), axis=1)
+        emphasis = np.maximum(emphasis, np.hypot(1, _PIN_REACH / (distance / np.ptp(system.geometry.bounds, axis=0).max() + _PIN_CORE)))
+    return emphasis
+
+
 def hand_over_name(slot: Expr) -> str:
     return f"hand-over of {slot!r}"
 
@@ -96,9 +107,11 @@ class _Builder:
         orders = np.array([[highest_order(slots(root), axes=system.space)] for root in roots])
         if self.calm is not None:
             sizes *= np.where(orders > 0, self.calm[sites.piece], 1)
+        if inside:
+            sizes /= _near_pins(self.stretch, sites)
         if nearness is ONE:
             return 1 / sizes
-        powers = np.where(orders > 1, orders / 2, 0) if inside else orders / 2
+        powers = np.where(orders > 1, orders / 2, E("FO", 0.5) * orders) if inside else orders / 2
         return evaluate(system, [nearness], sites) ** powers / sizes
 
     def equations(self, count: int) -> tuple[list[Block], Survey]:
@@ -201,6 +214,18 @@ class _Builder:
         sites, volumes, tickets = zip(*faces, strict=True)
         return Sample(Sites.joined(sites), np.concatenate(volumes), np.concatenate(tickets))
 
+    def seams(self, count: int) -> Iterator[tuple[Sites, Sites]]:
+        """The two ends of a periodic axis are one more joint where they lie in different pieces."""
+        system = self.stretch.system
+        for axis in map(system.space.index, system.periodic):
+            low, high = system.bounds[:, axis]
+            ends = frozenset(i for i, patch in enumerate(system.geometry.patches) if patch.plane == (axis, high))
+            near = condition_sites(system, Condition("", "", ONE, "boundary", ends), count, self.rng, self.stretch.span)
+            points = near.points.copy()
+            points[:, axis] = low
+            far = Sites(points, system.geometry.locate(points[:, : len(system.space)]), near.normals)
+            yield near[near.piece != far.piece], far[near.piece != far.piece]
+
     def conditions(self, points: int) -> Iterator[Block]:
         stretch, system, settings = self.stretch, self.stretch.system, self.settings
         share = (0.12 if len(system.coordinates) <= 2 else 0.2) * points
@@ -226,6 +251,7 @@ class _Builder:
                 _LEAST_POINTS, int(share * len(system.geometry.pieces) ** 0.6)
             )
             near, far = joint_sites(system, count, self.rng, stretch.span)
+            near, far = map(Sites.joined, zip((near, far), *self.seams(count), strict=True))
             quantities = [joint.quantity for joint in system.joints]
             both = [self.scale(quantities, side, self.model, inside=False) for side in (near, far)]
             sides = [([joint.load - joint.quantity for joint in system.joints], near), (quantities, far)]

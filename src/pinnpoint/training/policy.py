@@ -34,6 +34,7 @@ SHORTEST_WINDOW = 1e-9  # of the span
 _EASY_PECLET, _CONTINUATION_STEP, _CONTINUATION_ROUNDS = E("PE", 10.0), E("CS", 2.5), int(E("CR", 6))
 _GROWTH = E("GR", 1.3)
 _MOST_RESTARTS = 2
+_CLOSE = 3.0  # this near its target, a window is better finished by a wider network than split
 _MISJUDGED = 30.0
 
 
@@ -95,6 +96,9 @@ def halve_window(attempt: Attempt) -> str | None:
     )
     if not (lost or activity > _BUSY or (large and attempt.tried.count("shorter window") < 3)):
         return None
+    close = attempt.error < _CLOSE * attempt.goal or attempt.is_futile("shorter window", 1)
+    if close and not lost and not large:
+        return None
     if lost and attempt.tried[-4:] == ["shorter window"] * 4 and stretch.system.space and not large:
         return None
     # A residual that crowds at the start is a fast transient, and only a window of about its length will do.
@@ -135,7 +139,7 @@ def peclet(attempt: Attempt) -> float:
 def continue_from_smoother(attempt: Attempt) -> str | None:
     """A steady problem led by transport or reaction is approached from a more diffusive one."""
     stretch = attempt.fit.stretch
-    if stretch.span or attempt.error < LOST or "continuation" in attempt.tried:
+    if stretch.span or attempt.usual_error < LOST or "continuation" in attempt.tried:
         return None
     if (first := peclet(attempt) / _EASY_PECLET) < 1.5:
         return None
@@ -168,7 +172,7 @@ def continue_from_smoother(attempt: Attempt) -> str | None:
 
 def start_from_classical(attempt: Attempt) -> str | None:
     """Training has settled far from the answer. The rough classical solution shows it the right valley."""
-    if attempt.error < LOST or attempt.tried.count("guided start") >= 2 or not (corrected := attempt.corrected()):
+    if attempt.usual_error < 4 * LOST or attempt.tried.count("guided start") >= 2 or not (corrected := attempt.corrected()):
         return None
     attempt.scales = attempt.corrected_scales() or attempt.scales
     attempt.restart()
@@ -199,7 +203,7 @@ def grow(attempt: Attempt) -> str | None:
     if (
         attempt.settings.width
         or model.ansatz.network.size > MOST_GAUSS_NEWTON_WEIGHTS
-        or attempt.is_futile("wider network")
+        or attempt.is_futile("wider network", 2)
     ):
         return None
     attempt.fit.change(model)
@@ -209,7 +213,7 @@ def grow(attempt: Attempt) -> str | None:
 def start_over(attempt: Attempt) -> str | None:
     """A poor local minimum, perhaps one that the built-in conditions made."""
     count = attempt.tried.count("fresh start")
-    if count >= _MOST_RESTARTS or attempt.error < LOST / 10:
+    if count >= _MOST_RESTARTS or attempt.usual_error < LOST / 10:
         return None
     attempt.penalties = count == 0 and bool(attempt.fit.model.ansatz.exact)
     attempt.restart(smaller=True)

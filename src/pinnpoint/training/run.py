@@ -53,7 +53,7 @@ class Run:
     def spend(self) -> None:
         """Call before each step. Raises Stop when the budget is spent."""
         budget = self.settings.max_seconds
-        if self.seconds > budget - min(max(self.reserve, 0.05 * budget), 0.3 * budget):
+        if self.seconds > budget - min(max(self.reserve, 0.05 * budget), 0.4 * budget):
             raise Stop(f"the budget of {budget:g} s was spent.", RESUME)
         self.steps += 1
 

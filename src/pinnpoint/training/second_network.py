@@ -21,8 +21,9 @@ from pinnpoint.training.stretch import Stretch
 
 # The second network's residual must be this share of the first's, or less. Its own error is then
 # about that share of the distance between them.
-_BETTER, _ROUGHLY_BETTER = 0.2, 0.4
-_WIDENING, _MOST_WIDENINGS, _ROUNDS = 1.3, 3, 8
+_BETTER = 0.25
+_WIDENING, _MOST_WIDENINGS, _ROUNDS = 1.15, 5, 5
+_ROUND_STEPS = 3
 _POINTS = 4096
 _ROUNDING = 1e-11  # a scaled residual below this cannot be bettered
 
@@ -45,7 +46,7 @@ class SecondNetwork:
         deadline: float = math.inf,
     ) -> ErrorEstimate:
         run = Run(
-            Settings(max_seconds=max(deadline - self.run.began, 1e-3)),
+            Settings(max_seconds=max(deadline - self.run.began, 1e-3), resample_every=_ROUND_STEPS),
             np.random.default_rng(self.run.rng.integers(2**32)),
         )
         run.began, run.machine = self.run.began, self.run.machine
@@ -56,7 +57,7 @@ class SecondNetwork:
             span = (window.start, window.end) if self.system.span else None
             own = Stretch(self.system, span, tuple(windows[:index]))
             stretch = dataclasses.replace(own, earlier=tuple(better))
-            model, share = _bettered(run, own, stretch, window.fields, _ROUGHLY_BETTER if rough else _BETTER)
+            model, share = _bettered(run, own, stretch, window.fields, _BETTER)
             better.append(stretch.window(model))
             shares.append(share)
 
@@ -79,7 +80,7 @@ class SecondNetwork:
         values = error(sites, Timeline(tuple(windows)), Timeline(tuple(better)))
         share = max(shares)
         doubt = f"a second network reached only {share:.0%} of the first one's residual." * (
-            share > 1.5 * _BETTER
+            share > 1.4 * _BETTER
         )
         # The distance falls short of the error by about the second network's share of it.
         boost = 1 / (1 - min(share, 0.9))
@@ -101,7 +102,7 @@ def _bettered(run: Run, own: Stretch, stretch: Stretch, model: Model, share: flo
     before = Fit(run, own, model, scales).residual
     if before < _ROUNDING and own.earlier == stretch.earlier:
         return model, 0.0
-    fit = Fit(run, stretch, widened(model, _WIDENING, run.rng), scales, density=3.0)
+    fit = Fit(run, stretch, widened(model, _WIDENING, run.rng), scales)
     try:
         for count in range(1, _MOST_WIDENINGS * _ROUNDS + 1):
             fit.round()

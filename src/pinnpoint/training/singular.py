@@ -44,12 +44,13 @@ class Place:
     features: tuple[Expr, ...]
     axes: tuple[str, ...]  # conditions across these cannot be built in: the network would be unbounded
     certain: bool  # known from the problem; the others wait for evidence from the residual
+    jump: bool = False  # whether the stated values differ on the two sides of a corner
     patches: tuple[int, ...] = ()  # the two that meet here, at a corner where the fields stay continuous
 
 
-def nearness(places: Sequence[Place]) -> Expr:
+def nearness(places: Sequence[Place], jump_power: float = 1.0) -> Expr:
     """A smooth minimum of the distances to the places, and of 1."""
-    return 1 / add(1, *(E("NR", 0.3) / place.distance for place in places)) if places else ONE
+    return 1 / add(1, *((E("NR", 0.3) / place.distance) ** (jump_power if place.jump else 1) for place in places)) if places else ONE
 
 
 def find_places(stretch: Stretch, spreads: np.ndarray) -> list[Place]:
@@ -85,11 +86,14 @@ def _values_on(stretch: Stretch, patch: int) -> dict[str, Expr]:
     return {slot.data[0]: value for slot, value in given if not slot.data[1] and not value.has("normal")}
 
 
-def _is_singular(stretch: Stretch, corner: Corner, spread: dict[str, float]) -> bool:
+def _is_too_wide(stretch: Stretch, corner: Corner) -> bool:
     """Whether the gradient is unbounded, as it is for the Laplacian with these kinds of condition."""
     first, second = (_values_on(stretch, patch) for patch in corner.patches)
-    if corner.angle > (1.1 * math.pi if first.keys() == second.keys() else 0.55 * math.pi):
-        return True
+    return corner.angle > (1.1 * math.pi if first.keys() == second.keys() else 0.55 * math.pi)
+
+
+def _values_jump(stretch: Stretch, corner: Corner, spread: dict[str, float]) -> bool:
+    first, second = (_values_on(stretch, patch) for patch in corner.patches)
     points = stretch.survey.points[:16].copy()
     points[:, : len(corner.point)] = corner.point
     sites = Sites(points, np.full(len(points), stretch.system.geometry.patches[corner.patches[0]].piece))
@@ -105,8 +109,13 @@ def _corners(stretch: Stretch, spread: dict[str, float]) -> Iterator[Place]:
         return
     for corner in sorted(system.geometry.corners, key=lambda corner: -corner.angle)[: 4 * MOST_PLACES]:
         text = "the corner" if corner.along is None else "the edge"
-        place = _around(stretch, corner.point, corner.along, text, _is_singular(stretch, corner, spread))
-        yield place if place.certain else dataclasses.replace(place, axes=(), patches=corner.patches)
+        place = _around(stretch, corner.point, corner.along, text, True)
+        if _values_jump(stretch, corner, spread):
+            yield dataclasses.replace(place, jump=True)
+        elif _is_too_wide(stretch, corner):
+            yield place
+        else:
+            yield dataclasses.replace(place, certain=False, axes=(), patches=corner.patches)
     for condition in system.conditions_of("boundary") if len(system.space) == 2 else ():
         for plane in dict.fromkeys(
             system.geometry.patches[index].plane for index in sorted(condition.patches)

@@ -12,12 +12,14 @@ from pinnpoint.training.attempt import Attempt
 from pinnpoint.training.checking import Check, Checker
 from pinnpoint.training.converge import Converger
 from pinnpoint.training.marching import March, Planned, tightened
+from pinnpoint.training.policy import LOST
 from pinnpoint.training.reporting import Outcome, collocation_details
 from pinnpoint.training.run import Run, Stop
 from pinnpoint.training.scales import estimate_scales
 from pinnpoint.training.stretch import Stretch, whole
 
 _MOST_DOUBTS = 2  # a smaller, smoother residual often settles a doubt, but not one about the problem itself
+_FAR_OFF = 3.0
 _MOST_PASSES = 12
 _ACCEPTED = 0.85  # of tol; while there is time, an estimate closer to tol than this is improved on
 
@@ -32,6 +34,8 @@ class _Candidate:
 def train_strong(problem: Problem, run: Run, resumed: Solution | None) -> Outcome:
     system, tol = problem.system, run.settings.tol
     checker = Checker(problem, run, estimate_scales(whole(system)).spreads)
+    if run.settings.verify and not checker.is_cheap:
+        run.reserve = math.inf
     converger, candidates, stop = Converger(checker), list[_Candidate](), None
     march = March(run, system, converger, [Planned(window) for window in resumed.windows] if resumed else ())
     try:
@@ -67,7 +71,15 @@ def train_strong(problem: Problem, run: Run, resumed: Solution | None) -> Outcom
 
 def _last_check(checker: Checker, windows: tuple[Window, ...], run: Run) -> Check:
     try:
-        return checker.check(windows, run.settings.tol) if run.settings.verify else Check(math.inf)
+        if not run.settings.verify:
+            return Check(math.inf)
+        # Fields that are far off need no careful measuring, and there is little time for it.
+        tol = run.settings.tol
+        rough = checker.check(windows, tol, rough=True) if checker.is_cheap else Check(0.0)
+        if _FAR_OFF * tol < rough.error < math.inf and (rough.error > LOST or run.seconds > run.settings.max_seconds):
+            return rough
+        check = checker.check(windows, tol)
+        return rough if check.error == math.inf and _FAR_OFF * tol < rough.error < math.inf else check
     except KeyboardInterrupt:
         return Check(math.inf, "the check was interrupted.")
 

@@ -94,6 +94,12 @@ class GridEstimator:
         return rms, np.sqrt(squares[len(times) :]), sites, values
 
 
+def _agreement(error: float, gap: float, tol: float) -> float:
+    """Less agreement will do where even a gap three times as large could not change the verdict."""
+    settled = error > _HOPELESS or error + 3 * gap < tol or error - 3 * gap > tol
+    return _LOOSE_AGREEMENT if settled else _AGREEMENT
+
+
 def _climb(
     ladder: Ladder, softening: Softening | None, spreads: np.ndarray, tol: float, rough: bool
 ) -> tuple[Level, float, str]:
@@ -123,7 +129,7 @@ def _climb(
             doubt = suspicion
             if next(suspicions) == _MOST_SUSPICIONS:
                 break
-        elif gap <= max((_LOOSE_AGREEMENT if error > _HOPELESS else _AGREEMENT) * error, _NEGLIGIBLE * tol):
+        elif gap <= max(_agreement(error, gap, tol) * error, _NEGLIGIBLE * tol):
             return level, uncertainty, ""
     if best is None:
         raise ClassicalFailure(doubt)
