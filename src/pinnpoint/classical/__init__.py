@@ -3,29 +3,62 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
-from pinnpoint.classical.results import ClassicalSolution
+from pinnpoint.classical.results import ClassicalSolution, Estimator
 from pinnpoint.errors import ClassicalFailure, ProblemError
 from pinnpoint.geometry import Box
+from pinnpoint.notation import coordinates_in, find
 from pinnpoint.problem import System
 
 MOST_AXES = 3  # of space, for a grid or a mesh
 
 
+@dataclass(frozen=True)
+class Solver:
+    """One discretisation's two jobs. Either raises ProblemError if the equations do not suit it."""
+
+    estimator: Callable[[System], Estimator]
+    solve: Callable[[System, float, float], ClassicalSolution]
+
+
+def _grid() -> Solver:
+    from pinnpoint.classical.grid import GridEstimator, solve_on_grid
+
+    return Solver(GridEstimator, solve_on_grid)
+
+
+def _mesh() -> Solver:
+    from pinnpoint.classical.fem import FemEstimator, solve_on_mesh
+
+    return Solver(FemEstimator, solve_on_mesh)
+
+
+def solvers_for(system: System) -> Iterator[Solver]:
+    """The solvers that can cover the domain, best first. Each is imported only when its turn comes."""
+    if len(system.space) > MOST_AXES:
+        return
+    if not isinstance(system.geometry, Box):
+        yield _mesh()
+    elif len(system.space) < 2:
+        yield _grid()
+    else:
+        # Data that jump along a face make a singular point there, and only a mesh refines around a point.
+        switches = find([condition.residual for condition in system.conditions_of("boundary")], "where")
+        jumps = any(coordinates_in(switch.args[0]) & set(system.space) for switch in switches)
+        yield from (solver() for solver in ((_mesh, _grid) if jumps else (_grid, _mesh)))
+
+
 def solve_classically(system: System, tol: float, deadline: float = math.inf) -> ClassicalSolution:
-    """On a grid for a box, and on a mesh otherwise. `deadline` is on `time.perf_counter`'s clock.
+    """`deadline` is on `time.perf_counter`'s clock.
 
     The result's own `error` says whether `tol` was reached. Raises ClassicalFailure if there is none.
     """
-    if len(system.space) > MOST_AXES:
-        raise ClassicalFailure(f"no grid or mesh can cover {len(system.space)} space coordinates.")
-    if isinstance(system.geometry, Box):
-        from pinnpoint.classical.grid import solve_on_grid
-
-        return solve_on_grid(system, tol, deadline)
-    from pinnpoint.classical.fem import solve_on_mesh
-
-    try:
-        return solve_on_mesh(system, tol, deadline)
-    except ProblemError as error:  # the equations have no weak form
-        raise ClassicalFailure(str(error)) from None
+    reason = f"no grid or mesh can cover {len(system.space)} space coordinates."
+    for solver in solvers_for(system):
+        try:
+            return solver.solve(system, tol, deadline)
+        except ProblemError as error:
+            reason = str(error)
+    raise ClassicalFailure(reason)

@@ -57,7 +57,7 @@ def chunks(ansatz: Ansatz, roots: Sequence[Expr], count: int, least: int = 1) ->
     parts = math.ceil(count / max(size, 32))
     if count * len(roots) * ansatz.network.size**2 > _WORTH_SHARING:
         parts = least * math.ceil(parts / least)
-    edges = np.linspace(0, count, parts + 1).astype(int)
+    edges = np.linspace(0, count, min(parts, count) + 1).astype(int)
     return [slice(*pair) for pair in zip(edges[:-1], edges[1:], strict=True)]
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pinnpoint import notation
+from pinnpoint.classical import solvers_for
 from pinnpoint.classical.results import ErrorEstimate, Estimator
 from pinnpoint.errors import ClassicalFailure, ProblemError
 from pinnpoint.geometry import Box
@@ -29,7 +30,6 @@ from pinnpoint.training.scales import residual_size, typical_slots
 from pinnpoint.training.second_network import SecondNetwork
 from pinnpoint.training.stretch import rms, whole
 
-MOST_GRID_AXES = 3
 _SPREAD_POINTS = 4096
 # A field whose variation and error are both below this share of its natural size counts as constant.
 _CONSTANT = 1e-6
@@ -54,24 +54,16 @@ class Check:
 
 def estimators(system: System, run: Run) -> Iterator[Estimator]:
     """The ways to measure this system's error, best first."""
-    if isinstance(system.geometry, Box) and len(system.space) <= MOST_GRID_AXES:
-        from pinnpoint.classical.grid import GridEstimator
-
-        yield GridEstimator(system)
-        if len(system.space) < 2:
-            return
-    if len(system.space) <= MOST_GRID_AXES:
-        from pinnpoint.classical.fem import FemEstimator
-
+    found = False
+    for solver in solvers_for(system):
         try:
-            estimator = FemEstimator(system)
-        except ProblemError:
-            if isinstance(system.geometry, Box):
-                return
-        else:
-            yield estimator
-            return
-    yield SecondNetwork(system, run)
+            estimator = solver.estimator(system)
+        except (ProblemError, ClassicalFailure):
+            continue
+        found = True
+        yield estimator
+    if not found:
+        yield SecondNetwork(system, run)
 
 
 class Checker:

@@ -111,7 +111,7 @@ class _Builder:
             sizes /= _near_pins(self.stretch, sites)
         if nearness is ONE:
             return 1 / sizes
-        powers = np.where(orders > 1, orders / 2, E("FO", 0.5) * orders) if inside else orders / 2
+        powers = np.where(orders > 1, orders / 2, E("FO", 0.0) * orders) if inside else orders / 2
         return evaluate(system, [nearness], sites) ** powers / sizes
 
     def equations(self, count: int) -> tuple[list[Block], Survey]:

@@ -23,6 +23,7 @@ from pinnpoint.problem import Condition, Sites, System, condition_sites, evaluat
 from pinnpoint.problem.conditions import describe_patch
 from pinnpoint.problem.evaluation import describe_point
 from pinnpoint.problem.jumps import sign_changes
+from pinnpoint.problem.peaks import NARROW, narrow_peaks
 from pinnpoint.training.stretch import Formulas, Stretch, rms
 
 import os
@@ -33,6 +34,7 @@ _CORE = 1e-9  # distances are rounded off at this scale, so that every input is 
 _MISMATCH = 1e-3  # of a field's spread
 _SMOOTHED = 0.3  # a layer that has spread over this share of the domain needs no input of its own
 _SMALL_HOLE = 0.25  # of the domain, in radius
+_PEAK_REACH = 0.1  # of the stretch: a peak further off than this plays no part in it
 _THIN = 0.01  # of the domain: a thinner boundary layer gets inputs of its own
 _DECADES = 30.0  # the ratio of a coordinate's ends from which its logarithm is an input
 
@@ -55,7 +57,7 @@ def nearness(places: Sequence[Place], jump_power: float = 1.0) -> Expr:
 
 def find_places(stretch: Stretch, spreads: np.ndarray) -> list[Place]:
     spread = dict(zip(stretch.system.fields, spreads, strict=True))
-    found = [*_corners(stretch, spread), *_layers(stretch, spread), *_boundary_layers(stretch), *_decades(stretch), *_poles(stretch)]
+    found = [*_corners(stretch, spread), *_layers(stretch, spread), *_boundary_layers(stretch), *_decades(stretch), *_poles(stretch), *_peaks(stretch)]
     distinct = {place.distance: place for place in sorted(found, key=lambda place: place.certain)}
     return sorted(distinct.values(), key=lambda place: not place.certain)
 
@@ -180,6 +182,22 @@ def hole_features(stretch: Stretch) -> list[Expr]:
 def _poles(stretch: Stretch) -> Iterator[Place]:
     for point in stretch.system.sources:
         yield dataclasses.replace(_around(stretch, point, None, "the point source", False), axes=())
+
+
+def _peaks(stretch: Stretch) -> Iterator[Place]:
+    """From afar, a narrow source or step is a point or a jump, and the fields around it look singular."""
+    system = stretch.system
+    for peak in narrow_peaks(system):
+        narrow = {name: width for name, width in zip(system.coordinates, peak.widths, strict=True) if width < math.inf}
+        finest = min(width / (2 * stretch.lengths[name]) for name, width in narrow.items())
+        nearest = np.nanmin(evaluate(system, [peak.remoteness], stretch.survey)) * finest**2
+        if not peak.in_equation or finest > NARROW or nearest > _PEAK_REACH**2 or coordinates_in(peak.remoteness) & set(system.periodic):
+            continue
+        square = 1 + peak.remoteness
+        sides = [derivative(square, [name]) * width / 2 * square**-0.5 for name, width in narrow.items()]
+        features = (*sides, call("log", square) / -math.log(finest) - 1)
+        text = f"the narrow peak at {describe_point(list(narrow), peak.centre[np.isfinite(peak.widths)])}"
+        yield Place(text, finest * square**0.5, features, (), True)
 
 
 def _decades(stretch: Stretch) -> Iterator[Place]:

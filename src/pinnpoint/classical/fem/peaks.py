@@ -1,7 +1,4 @@
-"""Narrow peaks in the data, which could fall between the quadrature points of two levels alike.
-
-A peak such as exp(-(x/1e-4)^2) is invisible a few widths away, but its exponent is smooth and points to it.
-"""
+"""Narrow peaks in the data, which could fall between the quadrature points of two levels alike."""
 
 from __future__ import annotations
 
@@ -12,6 +9,7 @@ from pinnpoint.classical.fem.levels import Level, halved
 from pinnpoint.geometry import refine
 from pinnpoint.notation import Expr, find
 from pinnpoint.problem import Sites, System, evaluate
+from pinnpoint.problem.peaks import remoteness_of
 
 # A cell or step is too coarse if the exponent comes this near its peak there, and also varies this much.
 NEAR, STEEP = 5.0, 20.0
@@ -27,10 +25,10 @@ def _exponents(system: System) -> dict[tuple[Expr, frozenset[int]], None]:
     trees = [(equation.residual, frozenset[int]()) for equation in system.equations]
     trees += [(condition.residual, condition.patches) for condition in system.conditions]
     return {
-        (call.args[0] if call.data == "exp" else -(call.args[0] ** 2), patches): None
+        (-remoteness, patches): None
         for tree, patches in trees
         for call in find(tree, "call")
-        if call.data in ("exp", "cosh") and call.has("coordinate") and not call.has("field", "normal")
+        if call.data in ("exp", "cosh") and (remoteness := remoteness_of(call))
     }
 
 

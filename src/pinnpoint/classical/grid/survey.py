@@ -13,6 +13,7 @@ from pinnpoint.geometry.sampling import unit_points
 from pinnpoint.notation import TIME, ZERO, Expr, field, partial, slots, substitute
 from pinnpoint.notation.tree import summands
 from pinnpoint.problem import Fields, Sites, evaluate
+from pinnpoint.problem.peaks import narrow_peaks
 
 from .assembly import just_inside
 from .rules import Scheme
@@ -20,6 +21,7 @@ from .spacing import Spacing
 
 _PROBES, _FEWEST_PROBES = 96, 12  # along an axis, and in one segment
 _NEAR_ENDS = 0.5 * 6.0 ** -np.arange(1.0, 6)  # of a probe's spacing
+_AROUND_PEAK = np.sinh(np.linspace(-8.1, 8, 48))  # in widths
 _LINES = 8
 _NEAR_FACE = 0.01  # the distance of the lines beside each face, and so the share that they stand for
 _ROUNDS, _CROWDED = 8, 0.04  # an interval with this share of a signal's roughness is probed again
@@ -90,7 +92,7 @@ class Surveyor:
         """Points where a source or a condition is far from its usual value, which lines could miss."""
         system = self.scheme.system
         low, high = system.bounds
-        peaks = [np.empty((0, len(low)))]
+        peaks = [np.empty((0, len(low))), *(peak.centre[None] for peak in narrow_peaks(system))]
         if self._data:
             scatter = low + (high - low) * unit_points(_SCATTER, len(low), np.random.default_rng(0))
         for expr, axis, value in self._data:
@@ -156,6 +158,9 @@ class Surveyor:
         x = _first_probes(
             ends, _PROBES if len(lines) > 1 and not in_time else _PROBES // 2, windows if in_time else 1
         )
+        for peak in narrow_peaks(system):
+            around = peak.centre[axis] + min(peak.widths[axis], extent) * _AROUND_PEAK
+            x = np.union1d(x, around[(x[0] < around) & (around < x[-1]) & np.isfinite(peak.widths[axis])])
         values = self._signals(fields, axis, lines, x)
         for remaining in range(_ROUNDS, -1, -1):
             signals, sizes = values[:-count], np.abs(values[:-count])
