@@ -11,7 +11,8 @@ import numpy as np
 from pinnpoint.optimize.blocks import Evaluation, NotFinite
 
 BALANCING_RATE = 0.1
-LARGEST_WEIGHT = 1e8  # a term that is already met has no gradient, and would otherwise take any weight
+import os
+LARGEST_WEIGHT = float(os.environ.get("LW", 1e8))  # a term that is already met has no gradient, and would otherwise take any weight
 
 
 def _gradient(here: Evaluation) -> np.ndarray:
@@ -49,7 +50,7 @@ class Adam:
 class LBFGS:
     """Limited-memory BFGS in its compact form, whose direction is a few small matrix products."""
 
-    memory: int = 100
+    memory: int = int(os.environ.get("MEM", 100))
     _steps: collections.deque[int] = field(default_factory=collections.deque)  # rows in use, oldest first
     _pairs: np.ndarray = field(default_factory=lambda: np.empty(0))  # (2, memory, weights): s and y
     _sy: np.ndarray = field(default_factory=lambda: np.empty(0))

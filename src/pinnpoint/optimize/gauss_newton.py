@@ -38,13 +38,14 @@ class GaussNewton:
         damped = (_dual if plain and rows < len(here.weights) else _primal)(here, self.machine)
         if self.damping is None:
             self.damping = float(np.clip(E("DL", 0.03) * here.loss, LEAST_DAMPING, FIRST_DAMPING))
+        retried = False
         while self.damping < MOST_DAMPING:
             correct = damped(self.damping)
             best, straight = _corrected(here, correct) if correct else (here, False)
             if best is not here:
-                self.damping = max(self.damping / (FAST_FALL if straight else FALL), LEAST_DAMPING)
+                self.damping = max(self.damping / (FAST_FALL if straight else E("RF", 3) if retried else FALL), LEAST_DAMPING)
                 return best
-            self.damping *= RISE
+            self.damping, retried = self.damping * RISE, True
         self.damping = None
         return here
 

@@ -55,9 +55,12 @@ class Attempt:
         if model is None:
             model = self._first_model(stretch, hidden)
             model = _warmed(model, stretch, before.fit.model) if before else model
-        self.fit = Fit(run, stretch, model, self.scales)
+        self.fit = self._fit(stretch, model)
         if before:
             self.fit.density = max(self.fit.density, 0.8 * before.fit.density)
+
+    def _fit(self, stretch: Stretch, model: Model) -> Fit:
+        return Fit(self.run, stretch, model, self.scales, [place.focus for place in self.places if place.focus])
 
     def _first_model(self, stretch: Stretch, hidden: Sequence[int]) -> Model:
         settings = (
@@ -71,7 +74,7 @@ class Attempt:
         stretch = stretch or self.fit.stretch
         hidden = self.fit.model.ansatz.network.sizes[1:-1]
         hidden = design.hidden_layers(stretch.system, self.settings) if smaller else hidden
-        self.fit = Fit(self.run, stretch, self._first_model(stretch, hidden), self.scales)
+        self.fit = self._fit(stretch, self._first_model(stretch, hidden))
 
     def shorten(self, end: float, afresh: bool) -> None:
         stretch = self.fit.stretch.until(end)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +16,7 @@ from pinnpoint.problem import Sites
 from pinnpoint.terms.collocation import collocate
 from pinnpoint.training.objective import Round, draw_round
 from pinnpoint.training.run import Run, Stop
-from pinnpoint.training.sampling import Grid
+from pinnpoint.training.sampling import Focus, Grid
 from pinnpoint.training.scales import Scales
 from pinnpoint.training.steppers import Stepper, make_stepper, optimizer_for
 from pinnpoint.training.stretch import Stretch
@@ -38,6 +39,7 @@ class Fit:
     stretch: Stretch
     model: Model
     scales: Scales
+    foci: Sequence[Focus] = ()
     density: float = FIRST_DENSITY
     residuals: list[float] = field(default_factory=list)  # the RMS on fresh points, before each round
     trained: dict[str, float] = field(default_factory=dict)  # each term's loss after the last round
@@ -48,7 +50,7 @@ class Fit:
     def __post_init__(self) -> None:
         names = [equation.name for equation in self.stretch.system.equations]
         self.stepper = make_stepper(self.run, self.model.ansatz.network.size, names)
-        self._grid, self._units = Grid.even(self.stretch), dict[str, float]()
+        self._grid, self._units = Grid.even(self.stretch, self.foci), dict[str, float]()
         for _ in range(1 if self.model.ansatz.nearness is ONE else _ZOOMS):
             self.residuals = []
             self._draw()
@@ -102,7 +104,7 @@ class Fit:
         if model.ansatz.network != self.model.ansatz.network and hasattr(self.stepper, "lbfgs"):
             self.stepper = make_stepper(self.run, model.ansatz.network.size, self.stepper.equations)  # type: ignore[attr-defined]
         if stretch and stretch.span != self.stretch.span:
-            self._grid = Grid.even(stretch)
+            self._grid = Grid.even(stretch, self.foci)
         self.model, self.stretch, self.residuals = model, stretch or self.stretch, []
         self._draw()
 

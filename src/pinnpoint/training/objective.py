@@ -19,6 +19,7 @@ from pinnpoint.terms.collocation import collocate
 from pinnpoint.training import sampling
 from pinnpoint.training.sampling import CANDIDATES_PER_POINT, Grid, Sample
 from pinnpoint.training.scales import residual_size, typical_slots
+from pinnpoint.training.steppers import optimizer_for
 from pinnpoint.training.stretch import Stretch
 
 import os
@@ -87,7 +88,12 @@ class _Builder:
     rng: np.random.Generator
     typical: dict[Expr, float] = dataclasses.field(default_factory=dict)
 
+    classical: bool = False  # the classical method weighs the terms itself, from their gradients
     calm: np.ndarray | None = None  # for each piece, its slopes as a share of the typical ones
+
+    @property
+    def emphasis(self) -> float:
+        return 1.0 if self.classical else CONDITION_EMPHASIS
 
     def measure_calm(self, roots: Sequence[Expr], sites: Sites, fields: Fields, slopes: np.ndarray) -> None:
         """A good conductor carries the same flux as a poor one on a far gentler slope.
@@ -133,7 +139,7 @@ class _Builder:
         natural = typical_slots(stretch, self.model.ansatz.spreads, wanted)
         self.typical = {
             slot: max(size, float(np.mean(volume * near ** (len(slot.data[1]) / 2) * np.abs(clean[slot]))))
-            if slot.data[1] and E("MEAS", 1)
+            if slot.data[1] and not self.classical
             else size
             for slot, size in natural.items()
         }
@@ -145,7 +151,7 @@ class _Builder:
             self.measure_calm(roots, sites, known, np.max([np.abs(clean[s]) / natural[s] for s in slopes], axis=0))
         scale = self.scale(roots, sites, known, inside=True)
         misfit = np.linalg.norm(scale * evaluate(system, roots, sites, known), axis=0)
-        rows, stands_for = sampling.choose(candidates, count, misfit, variation)
+        rows, stands_for = sampling.choose(candidates, count, misfit, variation, near)
         self.grid = self.grid.following(sites.points[rows])
         names = [equation.name for equation in system.equations]
         sizes = dict(zip(names, 1 / np.mean(scale * volume, axis=1), strict=True))
@@ -238,13 +244,13 @@ class _Builder:
             count = settings.boundary_points or max(_LEAST_POINTS, int(share * min(len(patches), 16) ** 0.6))
             count = initial_points if kind == "initial" else count
             candidates = self.at_start(count) if kind == "initial" else self.on_boundary(group[0], count)
-            emphasis = CONDITION_EMPHASIS * (_PIN_EMPHASIS if kind == "pin" and len(system.space) > 1 else 1)
+            emphasis = self.emphasis * (_PIN_EMPHASIS if kind == "pin" and len(system.space) > 1 else 1)
             names, roots = [c.name for c in group], [c.residual for c in group]
             yield from self.penalty(names, roots, candidates, count, emphasis, handed=False)
         if stretch.earlier and system.state:
             names, candidates = list(map(hand_over_name, system.state)), self.at_start(initial_points)
             yield from self.penalty(
-                names, system.state, candidates, initial_points, E("HW", CONDITION_EMPHASIS), handed=True
+                names, system.state, candidates, initial_points, self.emphasis, handed=True
             )
         if system.joints:
             count = settings.boundary_points or max(
@@ -255,7 +261,7 @@ class _Builder:
             quantities = [joint.quantity for joint in system.joints]
             both = [self.scale(quantities, side, self.model, inside=False) for side in (near, far)]
             sides = [([joint.load - joint.quantity for joint in system.joints], near), (quantities, far)]
-            scale = CONDITION_EMPHASIS * np.sqrt(both[0] * both[1])
+            scale = self.emphasis * np.sqrt(both[0] * both[1])
             yield from collocate(
                 system, self.model.ansatz, [joint.name for joint in system.joints], sides, scale
             )
@@ -265,6 +271,7 @@ def draw_round(
     stretch: Stretch, model: Model, settings: Settings, grid: Grid, points: int, rng: np.random.Generator
 ) -> Round:
     builder = _Builder(stretch, model, settings, grid, rng)
+    builder.classical = optimizer_for(settings, model.ansatz.network.size) == "adam-lbfgs"
     with np.errstate(all="ignore"):
         blocks, survey = builder.equations(points)
         return Round([*blocks, *builder.conditions(points)], survey, builder.grid)

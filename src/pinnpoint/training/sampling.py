@@ -24,6 +24,8 @@ import os
 E = lambda k, d: float(os.environ.get(k, d))
 CANDIDATES_PER_POINT = int(E("CPP", 3))
 EVEN_SHARE, RESIDUAL_SHARE = 0.3, 0.2  # the rest of the points follow the hidden units' variation
+_NEAREST = 1e-3
+_FOCUS_SHARE, _FOCUS_REACH = 0.3, 0.15  # of the candidates, and of the domain
 _QUANTILES = np.linspace(0, 1, 41)
 _LEAST_FILL = 0.1  # a shape that fills less of its bounding box is sampled by its own rule
 
@@ -40,6 +42,32 @@ def evenly(sites: Sites, rng: np.random.Generator) -> Sample:
 
 
 @dataclass(frozen=True)
+class Focus:
+    """A singular point, or a line along the other axes. Crowding axis by axis cannot close in on one."""
+
+    axes: tuple[int, ...]
+    centre: tuple[float, ...]
+    cores: tuple[float, ...]  # along each axis, the distance within which nothing more happens
+
+    def draw(self, unit: np.ndarray, points: np.ndarray, extents: np.ndarray) -> None:
+        """Move points to distances that are spread evenly over the decades, in all directions."""
+        signed = 2 * unit[:, list(self.axes)] - 1
+        shell = np.abs(signed).max(axis=1, keepdims=True)  # uniform in a cube, so shell^k is uniform
+        distance = np.expm1(shell ** len(self.axes) * self._decades(extents))
+        points[:, list(self.axes)] = self.centre + self.cores * distance * signed / shell
+
+    def density(self, points: np.ndarray, extents: np.ndarray) -> np.ndarray:
+        """Of drawn points, as a multiple of an even spread."""
+        k, decades = len(self.axes), self._decades(extents)
+        distance = np.abs((points[:, list(self.axes)] - self.centre) / self.cores).max(axis=1)
+        shell = k * 2**k * distance ** (k - 1) * np.prod(self.cores / extents[list(self.axes)])
+        return (np.log1p(distance) <= decades) / ((1 + distance) * decades * shell + 1e-300)
+
+    def _decades(self, extents: np.ndarray) -> float:
+        return math.log1p(_FOCUS_REACH * np.min(extents[list(self.axes)] / self.cores))
+
+
+@dataclass(frozen=True)
 class Grid:
     """Bin edges along each coordinate that hold equal shares of the last points.
 
@@ -47,16 +75,17 @@ class Grid:
     """
 
     edges: np.ndarray  # (coordinates, bins + 1)
+    foci: tuple[Focus, ...] = ()
 
     @staticmethod
-    def even(stretch: Stretch) -> Grid:
-        return Grid(np.linspace(*stretch.bounds, len(_QUANTILES)).T)
+    def even(stretch: Stretch, foci: Sequence[Focus] = ()) -> Grid:
+        return Grid(np.linspace(*stretch.bounds, len(_QUANTILES)).T, tuple(foci))
 
     def following(self, points: np.ndarray) -> Grid:
         edges = self.edges.copy()
         if len(points) >= 4 * len(_QUANTILES):
             edges[:, 1:-1] = np.sort(points, axis=0)[(_QUANTILES[1:-1] * len(points)).astype(int)].T
-        return Grid(edges)
+        return Grid(edges, self.foci)
 
     def draw(
         self,
@@ -68,26 +97,33 @@ class Grid:
     ) -> Sample:
         """About `count` points of the domain, or of the face on which some axes are `fixed`."""
         system, fixed = stretch.system, fixed or {}
-        fill = (
-            sum(piece.volume for piece in system.geometry.pieces)
-            / np.ptp(system.geometry.bounds, axis=0).prod()
-        )
-        free = [axis for axis in range(len(self.edges)) if axis not in fixed]
-        count = int(count / min(fill, 1)) if free else 1
+        (low, high), extents = stretch.bounds, np.ptp(stretch.bounds, axis=0)
+        fill = sum(piece.volume for piece in system.geometry.pieces) / extents[: len(system.space)].prod()
+        free = [axis for axis in range(len(low)) if axis not in fixed]
         if fill < _LEAST_FILL:
-            sample = evenly(interior_sites(system, int(count * fill) + 1, rng, stretch.span, sampling), rng)
+            sample = evenly(interior_sites(system, count, rng, stretch.span, sampling), rng)
             sample.sites.points[:, list(fixed)] = list(fixed.values())
             return sample
+        count, foci = int(count / min(fill, 1)) if free else 1, () if fixed else self.foci
         unit = unit_points(count, len(free) + 1, rng, sampling)
-        points, volume = np.empty((count, len(self.edges))), np.ones(count)
+        points = np.empty((count, len(low)))
         points[:, list(fixed)] = list(fixed.values())
         for axis, shares in zip(free, unit.T, strict=False):
             points[:, axis] = np.interp(shares, _QUANTILES, self.edges[axis])
-            widths = np.diff(self.edges[axis]) / np.ptp(self.edges[axis])
-            volume *= widths[np.minimum((shares * len(widths)).astype(int), len(widths) - 1)]
+        tickets, each = unit[:, -1], int(_FOCUS_SHARE * count / math.sqrt(len(foci) or 1))
+        for focus in foci:
+            unit = unit_points(each, len(low) + 1, rng, sampling)
+            near = low + unit[:, :-1] * extents
+            focus.draw(unit, near, extents)
+            points, tickets = np.vstack([points, near]), np.append(tickets, unit[:, -1])
         piece = system.geometry.locate(points[:, : len(system.space)])
-        kept = (piece >= 0) & (volume > 0)
-        return Sample(Sites(points, piece)[kept], volume[kept] / volume[kept].mean(), unit[kept, -1])
+        kept = (piece >= 0) & ((low <= points) & (points <= high))[:, free].all(axis=1)
+        points, density = points[kept], np.full(kept.sum(), float(count))
+        for axis in free:
+            bins = np.searchsorted(self.edges[axis, 1:-1], points[:, axis])
+            density *= _QUANTILES[1] / np.maximum(np.diff(self.edges[axis])[bins] / extents[axis], 1e-16)
+        volume = 1 / (density + each * sum(focus.density(points, extents) for focus in foci))
+        return Sample(Sites(points, piece[kept]), volume / volume.mean(), tickets[kept])
 
 
 def _variation(trace: Trace, lengths: Mapping[str, float]) -> np.ndarray:
@@ -117,8 +153,7 @@ def inspect(
 
 
 def choose(
-    candidates: Sample, count: int, misfit: np.ndarray, variation: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+    candidates: Sample, count: int, misfit: np.ndarray, variation: np.ndarray, nearness: np.ndarray | float = 1.0) -> tuple[np.ndarray, np.ndarray]:
     """The rows of about `count` candidates, and the volume that each then stands for."""
     volume = candidates.volume
     # A few points at which the fields leave an equation's own domain are passed over until they return.
@@ -126,11 +161,9 @@ def choose(
     if len(volume) <= count:
         return np.flatnonzero(defined), volume[defined]
     density = np.zeros(len(volume))
-    for share, measure in (
-        (EVEN_SHARE, 1.0),
-        (RESIDUAL_SHARE, misfit),
-        (1 - EVEN_SHARE - RESIDUAL_SHARE, variation),
-    ):
+    # Half of the even share goes evenly over the decades of distance from a singular point, if there is one.
+    decades = (nearness + _NEAREST) ** -2
+    for share, measure in ((EVEN_SHARE / 2, 1.0), (EVEN_SHARE / 2, decades), (RESIDUAL_SHARE, misfit), (1 - EVEN_SHARE - RESIDUAL_SHARE, variation)):
         mass = np.nan_to_num(measure * volume, nan=0, posinf=0)
         density += share * (mass / mass.sum() if 0 < mass.sum() < math.inf else volume / volume.sum())
     chance = np.minimum(density * count, 1) * defined

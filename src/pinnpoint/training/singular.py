@@ -24,6 +24,7 @@ from pinnpoint.problem.conditions import describe_patch
 from pinnpoint.problem.evaluation import describe_point
 from pinnpoint.problem.jumps import sign_changes
 from pinnpoint.problem.peaks import NARROW, narrow_peaks
+from pinnpoint.training.sampling import Focus
 from pinnpoint.training.stretch import Formulas, Stretch, rms
 
 import os
@@ -31,6 +32,7 @@ import os
 E = lambda k, d: float(os.environ.get(k, d))
 MOST_PLACES = 12
 _CORE = 1e-9  # distances are rounded off at this scale, so that every input is finite everywhere
+_SAMPLED = E("SAMP", 1e-4)  # of the domain: points crowd toward a corner down to about this distance
 _MISMATCH = 1e-3  # of a field's spread
 _SMOOTHED = 0.3  # a layer that has spread over this share of the domain needs no input of its own
 _SMALL_HOLE = 0.25  # of the domain, in radius
@@ -46,6 +48,7 @@ class Place:
     features: tuple[Expr, ...]
     axes: tuple[str, ...]  # conditions across these cannot be built in: the network would be unbounded
     certain: bool  # known from the problem; the others wait for evidence from the residual
+    focus: Focus | None = None  # where to crowd points, if it is a point or a line
     jump: bool = False  # whether the stated values differ on the two sides of a corner
     patches: tuple[int, ...] = ()  # the two that meet here, at a corner where the fields stay continuous
 
@@ -78,9 +81,10 @@ def _around(
         ]
     square = add(_CORE**2, *(offset**2 for offset in offsets))
     features = (*(offset * square**-0.5 for offset in offsets), 2 * square ** E("RPOW", 0.2) - 1)
-    if E("LOGF", 0):
-        features += (call("log", square + 1e-12) / 10 + 0.3,)
-    return Place(f"{text} at {describe_point(space, point)}", square**0.5, features, space, certain)
+    axes = [axis for axis in range(len(space)) if along is None or abs(along[axis]) < 1e-9 * size]
+    focus = Focus(tuple(axes), tuple(point[axis] for axis in axes), (_SAMPLED * size,) * len(axes))
+    text = f"{text} at {describe_point(space, np.round(np.divide(point, size), 12) * size + 0)}"
+    return Place(text, square**0.5, features, space, certain, focus if len(axes) > 1 else None)
 
 
 def _values_on(stretch: Stretch, patch: int) -> dict[str, Expr]:
@@ -105,6 +109,13 @@ def _values_jump(stretch: Stretch, corner: Corner, spread: dict[str, float]) -> 
     )
 
 
+def _is_pinned(stretch: Stretch, corner: Corner) -> bool:
+    """Singular inputs would let a field take any value at the very point that sets its level."""
+    here = dict(zip(stretch.system.space, corner.point, strict=True))
+    pins = [dict(pin.fixed) for pin in stretch.system.conditions_of("pin")]
+    return any(all(abs(pin.get(n, x) - x) < 1e-6 * _size(stretch) for n, x in here.items()) for pin in pins)
+
+
 def _corners(stretch: Stretch, spread: dict[str, float]) -> Iterator[Place]:
     system = stretch.system
     if system.order(axes=system.space) < 2 or system.periodic or TIME in system.space:
@@ -116,8 +127,11 @@ def _corners(stretch: Stretch, spread: dict[str, float]) -> Iterator[Place]:
             yield dataclasses.replace(place, jump=True)
         elif _is_too_wide(stretch, corner):
             yield place
-        else:
-            yield dataclasses.replace(place, certain=False, axes=(), patches=corner.patches)
+        elif not _is_pinned(stretch, corner):
+            # A pressure may be logarithmic here. Elsewhere that input would offer a false point source.
+            uneven = len({system.order(name, system.space) for name in system.fields}) > 1
+            features = place.features + (call("log", place.distance + 1e-6) / 5 + 0.3,) * uneven
+            yield dataclasses.replace(place, features=features, axes=(), certain=False, patches=corner.patches)
     for condition in system.conditions_of("boundary") if len(system.space) == 2 else ():
         for plane in dict.fromkeys(
             system.geometry.patches[index].plane for index in sorted(condition.patches)
@@ -197,7 +211,9 @@ def _peaks(stretch: Stretch) -> Iterator[Place]:
         sides = [derivative(square, [name]) * width / 2 * square**-0.5 for name, width in narrow.items()]
         features = (*sides, call("log", square) / -math.log(finest) - 1)
         text = f"the narrow peak at {describe_point(list(narrow), peak.centre[np.isfinite(peak.widths)])}"
-        yield Place(text, finest * square**0.5, features, (), True)
+        axes = np.flatnonzero(np.isfinite(peak.widths))
+        focus = Focus(tuple(axes), tuple(peak.centre[axes]), tuple(peak.widths[axes]))
+        yield Place(text, finest * square**0.5, features, (), True, focus if len(axes) > 1 else None)
 
 
 def _decades(stretch: Stretch) -> Iterator[Place]:
