@@ -11,8 +11,9 @@ import numpy as np
 from pinnpoint.optimize.blocks import Evaluation, NotFinite
 
 BALANCING_RATE = 0.1
-import os
-LARGEST_WEIGHT = float(os.environ.get("LW", 1e8))  # a term that is already met has no gradient, and would otherwise take any weight
+# The terms are already scaled alike. One that is nearly met has no gradient, and with no limit its weight
+# runs away and starves the rest: errors were then ten times those of equal weights.
+LARGEST_WEIGHT = 50.0
 
 
 def _gradient(here: Evaluation) -> np.ndarray:
@@ -50,7 +51,7 @@ class Adam:
 class LBFGS:
     """Limited-memory BFGS in its compact form, whose direction is a few small matrix products."""
 
-    memory: int = int(os.environ.get("MEM", 100))
+    memory: int = 100
     _steps: collections.deque[int] = field(default_factory=collections.deque)  # rows in use, oldest first
     _pairs: np.ndarray = field(default_factory=lambda: np.empty(0))  # (2, memory, weights): s and y
     _sy: np.ndarray = field(default_factory=lambda: np.empty(0))

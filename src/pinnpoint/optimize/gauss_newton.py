@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,15 +10,15 @@ import numpy as np
 from pinnpoint.optimize.blocks import Evaluation, Linearised, NotFinite
 from pinnpoint.optimize.machine import Machine
 
-E = lambda k, d: float(os.environ.get(k, d))
-FIRST_DAMPING = E("D0", 1e-2)  # as a share of the mean diagonal of the Gram matrix
-LEAST_DAMPING = E("DMIN", 1e-15)  # below this, rounding in the Gram matrix outweighs it
+FIRST_DAMPING = 1e-2  # as a share of the mean diagonal of the Gram matrix
+LEAST_DAMPING = 1e-15  # below this, rounding in the Gram matrix outweighs it
 MOST_DAMPING = 1e6
-FAST_FALL = E("FF", 10)
-FALL, RISE = E("FALL", 3), E("RISE", 3)
+FALL, RISE = 3.0, 3.0
+FAST_FALL, _STRAIGHT = 10.0, 0.1  # after a step whose corrections added less than this share of its gain
+_DAMPING_PER_LOSS = 0.03
 # A correction costs a pass forward and one back, about a tenth of a new Gram matrix.
-MOST_CORRECTIONS = int(E("MC", 8))
-WORTHWHILE = E("WW", 0.03)
+MOST_CORRECTIONS = 8
+WORTHWHILE = 0.06  # of the gain so far: a correction that adds less is the last
 
 _SMALL = 250  # with fewer weights, handing work to another thread costs more than it saves
 
@@ -37,15 +36,14 @@ class GaussNewton:
         plain = all(type(part).gram is Linearised.gram for part in here.parts)
         damped = (_dual if plain and rows < len(here.weights) else _primal)(here, self.machine)
         if self.damping is None:
-            self.damping = float(np.clip(E("DL", 0.03) * here.loss, LEAST_DAMPING, FIRST_DAMPING))
-        retried = False
+            self.damping = float(np.clip(_DAMPING_PER_LOSS * here.loss, LEAST_DAMPING, FIRST_DAMPING))
         while self.damping < MOST_DAMPING:
             correct = damped(self.damping)
             best, straight = _corrected(here, correct) if correct else (here, False)
             if best is not here:
-                self.damping = max(self.damping / (FAST_FALL if straight else E("RF", 3) if retried else FALL), LEAST_DAMPING)
+                self.damping = max(self.damping / (FAST_FALL if straight else FALL), LEAST_DAMPING)
                 return best
-            self.damping, retried = self.damping * RISE, True
+            self.damping *= RISE
         self.damping = None
         return here
 
@@ -54,7 +52,7 @@ def _corrected(here: Evaluation, correct: Correct) -> tuple[Evaluation, bool]:
     """The best of a Gauss-Newton step and its corrections.
 
     Each correction solves the same damped system for the residual that the step left. The first is
-    geodesic acceleration; later ones follow the valley to higher order.
+    geodesic acceleration; later ones follow the valley to higher order. Also says if they hardly mattered.
     """
     step = correct(np.zeros_like(here.weights), here)
     last = here.objective.at(here.weights + step)
@@ -68,7 +66,7 @@ def _corrected(here: Evaluation, correct: Correct) -> tuple[Evaluation, bool]:
         if not gain > WORTHWHILE * abs(here.loss - trial.loss):
             break
         last = trial
-    return best, first.loss - best.loss < E("ST", 0.1) * (here.loss - best.loss)
+    return best, first.loss - best.loss < _STRAIGHT * (here.loss - best.loss)
 
 
 def _factorised(gram: np.ndarray, shift: float) -> Callable[[np.ndarray], np.ndarray] | None:
@@ -90,7 +88,9 @@ def _size(here: Evaluation, gram: np.ndarray) -> float:
 def _primal(here: Evaluation, machine: Machine) -> Callable[[float], Correct | None]:
     """Solve in the space of the weights. The Jacobian is never held whole."""
     parts = list(zip(here.parts, here.objective.block_weights, strict=True))
-    gram = machine.total(lambda item: item[0].gram(item[1], machine.product), parts, len(here.weights) > _SMALL)
+    gram = machine.total(
+        lambda item: item[0].gram(item[1], machine.product), parts, len(here.weights) > _SMALL
+    )
     size, gradient = _size(here, gram), here.pull_back(here)
 
     def damped(damping: float) -> Correct | None:

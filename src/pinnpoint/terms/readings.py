@@ -107,8 +107,13 @@ class Reading:
         self.formula = _Formula(roots, [*slots, *integrals], sites.leaves(system))
         self.integrals = []
         for integral in integrals:
-            rule = quadrature(system, integral, sites, TRAINING_NODES, past.seams if past and over_time(integral) else ())
-            remotes = [_remote(ansatz, at.data[0], nodes, rule.weights.shape, past) for at, nodes in rule.reads.items()]
+            rule = quadrature(
+                system, integral, sites, TRAINING_NODES, past.seams if past and over_time(integral) else ()
+            )
+            remotes = [
+                _remote(ansatz, at.data[0], nodes, rule.weights.shape, past)
+                for at, nodes in rule.reads.items()
+            ]
             formula = _Formula([integral.args[0]], [*slots, *rule.reads], rule.leaves)
             self.integrals.append(_Integral(formula, rule.weights, remotes))
 
@@ -118,8 +123,7 @@ class Reading:
         for integral in self.integrals:
             runs = [remote.probe.run(weights, keep) for remote in integral.remotes]
             values = list(own[:, :, None]) + [
-                remote.values(value)
-                for remote, (value, _) in zip(integral.remotes, runs, strict=True)
+                remote.values(value) for remote, (value, _) in zip(integral.remotes, runs, strict=True)
             ]
             inputs.append(weighted_sum(integral.weights, integral.formula.values(values)[0]))
             inner.append((values, [remote_trace for _, remote_trace in runs]))
@@ -160,7 +164,10 @@ class Read:
                     on_inputs[index] += on_nodes.sum(axis=1)
                 else:
                     remote = integral.remotes[index - own]
-                    yield traces[index - own], remote.probe.signal((on_nodes[:, remote.live] * remote.moving).reshape(1, -1))
+                    yield (
+                        traces[index - own],
+                        remote.probe.signal((on_nodes[:, remote.live] * remote.moving).reshape(1, -1)),
+                    )
         yield self.trace, reading.probe.signal(on_inputs[:own])
 
     def _summed(

@@ -20,10 +20,6 @@ from pinnpoint.training.scales import Scales, estimate_scales
 from pinnpoint.training.singular import MOST_PLACES, find_places
 from pinnpoint.training.stretch import Stretch
 
-import os
-
-E = lambda k, d: float(os.environ.get(k, d))
-
 
 class Attempt:
     def __init__(
@@ -60,7 +56,9 @@ class Attempt:
             self.fit.density = max(self.fit.density, 0.8 * before.fit.density)
 
     def _fit(self, stretch: Stretch, model: Model) -> Fit:
-        return Fit(self.run, stretch, model, self.scales, [place.focus for place in self.places if place.focus])
+        return Fit(
+            self.run, stretch, model, self.scales, [place.focus for place in self.places if place.focus]
+        )
 
     def _first_model(self, stretch: Stretch, hidden: Sequence[int]) -> Model:
         settings = (
@@ -90,7 +88,9 @@ class Attempt:
             return None
         rows = self.estimate.sites.points[:, -1] <= until
         sites, wanted = self.estimate.sites[rows], list(map(field, self.fit.stretch.system.fields))
-        values = np.array(self.fit.model.read(wanted, sites.points, sites.piece)) + self.estimate.values[rows].T
+        values = (
+            np.array(self.fit.model.read(wanted, sites.points, sites.piece)) + self.estimate.values[rows].T
+        )
         return (sites, values) if len(sites) > 16 and np.isfinite(values).all() else None
 
     def corrected_scales(self, until: float = math.inf) -> Scales | None:
@@ -98,10 +98,18 @@ class Attempt:
             return None
         given, values = self.scales.given, corrected[1]
         # Each field's range takes in its stated values, which a thin layer can hide from the sample.
-        low = np.minimum(values.min(axis=1), np.where(self.scales.stated, self.scales.centres - given, math.inf))
-        high = np.maximum(values.max(axis=1), np.where(self.scales.stated, self.scales.centres + given, -math.inf))
+        low = np.minimum(
+            values.min(axis=1), np.where(self.scales.stated, self.scales.centres - given, math.inf)
+        )
+        high = np.maximum(
+            values.max(axis=1), np.where(self.scales.stated, self.scales.centres + given, -math.inf)
+        )
         spreads = np.maximum((high - low) / 2, 1e-7 * self.scales.spreads)
-        return dataclasses.replace(self.scales, centres=np.where(self.scales.stated, self.scales.centres, (low + high) / 2), spreads=spreads)
+        return dataclasses.replace(
+            self.scales,
+            centres=np.where(self.scales.stated, self.scales.centres, (low + high) / 2),
+            spreads=spreads,
+        )
 
     def is_futile(self, remedy: str, times: int) -> bool:
         """Whether a remedy was tried the last few times, and all of them together did not halve the residual."""

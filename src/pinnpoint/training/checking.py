@@ -14,7 +14,6 @@ from pinnpoint import notation
 from pinnpoint.classical import solvers_for
 from pinnpoint.classical.results import ErrorEstimate, Estimator
 from pinnpoint.errors import ClassicalFailure, ProblemError
-from pinnpoint.geometry import Box
 from pinnpoint.problem import (
     Problem,
     Sites,
@@ -71,7 +70,9 @@ class Checker:
         """`natural` has each field's size as the problem's terms suggest it."""
         self.system, self.run, self.natural = problem.system, run, natural
         self._roots = [problem.expression(name).item() for name in problem.fields]
-        self.foreseen = np.zeros(len(natural))  # each field's standard deviation over the whole span, if known
+        self.foreseen = np.zeros(
+            len(natural)
+        )  # each field's standard deviation over the whole span, if known
         self._waiting, self._estimators = estimators(self.system, run), list[Estimator]()
 
     def moments(self, windows: Sequence[Window]) -> tuple[np.ndarray, np.ndarray]:
@@ -113,7 +114,9 @@ class Checker:
             self.run.reserve = max(self.run.reserve, (3 if rough else 1.2) * (time.perf_counter() - began))
         lengths = np.array([window.end - window.start or 1.0 for window in windows[since:]])
         errors = np.sqrt(lengths @ estimate.rms**2 / lengths.sum())
-        if since == 0 and not (self.system.span and windows[-1].end < self.system.span[1]):  # measure against the corrected fields, which matters when these are far off
+        if since == 0 and not (
+            self.system.span and windows[-1].end < self.system.span[1]
+        ):  # measure against the corrected fields, which matters when these are far off
             both = self._values(windows, estimate.sites)
             before, after = _moments(both)[1], _moments(both + estimate.values.T)[1]
             spreads = np.where(errors > 0.1 * spreads, after, np.minimum(spreads, 1.2 * before))

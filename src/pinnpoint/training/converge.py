@@ -15,17 +15,14 @@ from pinnpoint.training.checking import Checker
 from pinnpoint.training.policy import LOST, escalate
 from pinnpoint.training.run import Stop
 
-import os
-
-E = lambda k, d: float(os.environ.get(k, d))
 # Before any check, the error is hopefully taken as this share of the residual, so that the first comes early.
-FIRST_RATIO = E("FR", 0.1)
+FIRST_RATIO = 0.1
 # Training has stalled when, at its recent pace, the target is more than this many spells of patience away.
-_HOPE = E('HOPE', 0.35)
+_HOPE = 0.35
 _USUAL_RATIO = 0.3  # of error to residual, to steer by where only a second network can measure it
 _NEAR_ENOUGH = 2.5
 _LATE = 0.5  # of the budget
-_SPELLS = E("SPELLS", 3.0)
+_SPELLS = 3.0
 
 
 @dataclass

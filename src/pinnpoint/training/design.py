@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pinnpoint.networks import Ansatz, Model, Network
-from pinnpoint.notation import ONE, TIME, ZERO, Expr, has_fields, number, partial, slots
+from pinnpoint.notation import ONE, TIME, ZERO, Expr, has_fields, partial, slots
 from pinnpoint.notation.tree import add, select
 from pinnpoint.problem import Settings, System
 from pinnpoint.training import exact, frequencies, singular
@@ -16,10 +16,10 @@ from pinnpoint.training.scales import Scales
 from pinnpoint.training.singular import Place
 from pinnpoint.training.stretch import Stretch
 
-import os
-
-E = lambda k, d: float(os.environ.get(k, d))
 _DEFAULT_FOURIER_FEATURES, _DEFAULT_FOURIER_SCALE = 16, 1.0
+# Later layers multiply the first one's frequencies, and a faster start than this trains worse.
+_PACE_PER_RADIAN, _FASTEST_PACE = 0.3, 4.0
+_JUMP_POWER = 1.5  # at a jump the residual is not square-integrable unless it is eased more than usual
 _MOST_PIECE_INPUTS = 8
 
 
@@ -32,7 +32,7 @@ def hidden_layers(system: System, settings: Settings) -> tuple[int, ...]:
     """Small to begin with, since a step costs the cube of the size. Fronts need depth; smooth fields, width."""
     dimension = len(system.coordinates)
     if settings.optimizer == "adam-lbfgs":
-        width, depth = 20, 4 if dimension > 1 else 3
+        width, depth = 16, 4 if dimension > 1 else 3
     elif dimension == 1:
         width, depth = 8 + 2 * len(system.fields), 2
     elif dimension > 4:
@@ -41,7 +41,7 @@ def hidden_layers(system: System, settings: Settings) -> tuple[int, ...]:
         width, depth = 6 + 2 * dimension + 2 * len(system.fields), 4
     else:
         width, depth = 6 + 2 * dimension + 2 * len(system.fields), 3
-    return (settings.width or int(E("W", width)),) * (settings.depth or int(E("D", depth)))
+    return (settings.width or width,) * (settings.depth or depth)
 
 
 def activation_for(system: System, settings: Settings, places: Sequence[Place] = ()) -> str:
@@ -74,17 +74,15 @@ def inputs(
     """Each feature, and how fast the first layer should vary with it."""
     system, features = stretch.system, dict[Expr, float]()
     for name, pace in frequencies.paces(stretch).items():
-        pace = float(np.clip(E("PACE", 0.3) * pace, 1, E("PMAX", 4)))
+        pace = float(np.clip(_PACE_PER_RADIAN * pace, 1, _FASTEST_PACE))
         if name in system.periodic:
             features |= dict.fromkeys(frequencies.waves(math.pi * stretch.unit(name)), max(1, pace / math.pi))
-            for k in range(2, int(E("HARM", 1)) + 1):
-                features |= dict.fromkeys(frequencies.waves(k * math.pi * stretch.unit(name)), 1 / k)
         else:
             features[stretch.unit(name)] = pace
     extra = [feature for place in places for feature in place.features] + _fourier_features(
         stretch, settings, rng
     )
-    if settings.fourier_features is None and not settings.fourier_scale and E("WAVES", 1):
+    if settings.fourier_features is None and not settings.fourier_scale:
         extra += [wave for phase in frequencies.stated_phases(stretch) for wave in frequencies.waves(phase)]
     extra += singular.hole_features(stretch)
     pieces = len(system.geometry.pieces)
@@ -104,7 +102,7 @@ def first_model(
     system = stretch.system
     features = inputs(stretch, settings, places, rng)
     axes = [name for name in system.coordinates if not any(name in place.axes for place in places)]
-    axes = axes if settings.exact_conditions and E("EXACT", 1) else []
+    axes = axes if settings.exact_conditions else []
     parts = [
         exact.build_in(stretch, name, centre, spread, axes)
         for name, centre, spread in zip(system.fields, scales.centres, scales.spreads, strict=True)
@@ -115,7 +113,7 @@ def first_model(
         built = {patch for c in stretch.conditions if c.name in met for patch in c.patches}
         eased = [place for place in places if place.patches and built.issuperset(place.patches)]
         # A field of lower order than the rest, as pressure is, is as singular as their gradient.
-        if 0 < system.order(name, system.space) < system.order(axes=system.space) and E("PM", 1):
+        if 0 < system.order(name, system.space) < system.order(axes=system.space):
             eased += [place for place in places if place.jump]
         multipliers.append(multiplier * spread / singular.nearness(eased))
     outputs = len(system.fields) * len(system.geometry.pieces)
@@ -128,6 +126,6 @@ def first_model(
         network=Network((len(features), *hidden, outputs), activation_for(system, settings, places)),
         spreads=tuple(scales.spreads.tolist()),
         exact=tuple(name for _, _, met in parts for name in met),
-        nearness=singular.nearness(places, E("JP", 1.5)),
+        nearness=singular.nearness(places, _JUMP_POWER),
     )
     return Model(ansatz, ansatz.network.initial(rng, np.array(list(features.values()))))

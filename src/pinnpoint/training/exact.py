@@ -13,8 +13,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnpoint.geometry import Box
-from pinnpoint.notation import ONE, TIME, ZERO, Expr, coordinate, coordinates_in, derivative, find, normal
-from pinnpoint.notation import number, substitute
+from pinnpoint.notation import (
+    ONE,
+    TIME,
+    ZERO,
+    Expr,
+    coordinate,
+    coordinates_in,
+    derivative,
+    find,
+    normal,
+    number,
+    substitute,
+)
 from pinnpoint.notation.tree import add
 from pinnpoint.problem import Condition, Sites, evaluate
 from pinnpoint.training.stretch import Stretch, rms

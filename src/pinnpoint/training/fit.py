@@ -21,12 +21,10 @@ from pinnpoint.training.scales import Scales
 from pinnpoint.training.steppers import Stepper, make_stepper, optimizer_for
 from pinnpoint.training.stretch import Stretch
 
-import os
-
-E = lambda k, d: float(os.environ.get(k, d))
 # Rows of the equations for each weight. It rises whenever fresh points show that the last were overfitted.
-FIRST_DENSITY, MOST_DENSITY, _OVERFITTED = E("PPW", 2.0), 8.0, E("OF", 10.0)
-_CLASSICAL_POINTS = int(E("CP", 1000))  # for each two coordinates; Adam and L-BFGS overfit far less
+FIRST_DENSITY, MOST_DENSITY, _OVERFITTED = 1.6, 8.0, 10.0
+_CLASSICAL_POINTS = 1000  # for each two coordinates; Adam and L-BFGS overfit far less
+_SHARED = 0.7  # a point gives a row for each equation, but rows at one point are worth less than apart
 _LEAST_POINTS = 256
 _ZOOMS = 3  # draws before training starts, each of which closes in on a singular place about tenfold
 _IMITATED, _IMITATION_STEPS = 3e-3, 40
@@ -66,7 +64,7 @@ class Fit:
             return settings.points
         if optimizer_for(settings, weights) == "adam-lbfgs":
             return int(_CLASSICAL_POINTS * len(system.coordinates) / 2 * self.density / FIRST_DENSITY)
-        return max(_LEAST_POINTS, int(self.density * weights / len(system.equations) ** E("NE", 0.7)))
+        return max(_LEAST_POINTS, int(self.density * weights / len(system.equations) ** _SHARED))
 
     def _draw(self, again: bool = True) -> None:
         if again:
@@ -78,7 +76,9 @@ class Fit:
         sizes = self.drawn.survey.sizes
         self._units = self._units or sizes
         # The equations' sizes follow the fields. Progress is judged in the units that the fit began with.
-        loss = sum(loss * (sizes.get(n, 1.0) / self._units.get(n, 1.0)) ** 2 for n, loss in self.fresh.losses.items())
+        loss = sum(
+            loss * (sizes.get(n, 1.0) / self._units.get(n, 1.0)) ** 2 for n, loss in self.fresh.losses.items()
+        )
         self.residuals.append(math.sqrt(loss) if loss < math.inf else math.inf)
 
     def round(self) -> None:
@@ -112,8 +112,13 @@ class Fit:
         """Fit the fields to given values (fields, n), by least squares."""
         ansatz, system = self.model.ansatz, self.stretch.system
         rows = self.run.rng.permutation(len(sites))[: 3 * ansatz.network.size]
-        sides, scale = [(list(map(notation.field, system.fields)), sites[rows])], 1 / np.array(ansatz.spreads)[:, None]
-        here = Objective(collocate(system, ansatz, system.fields, sides, scale, values[:, rows])).at(self.model.weights)
+        sides, scale = (
+            [(list(map(notation.field, system.fields)), sites[rows])],
+            1 / np.array(ansatz.spreads)[:, None],
+        )
+        here = Objective(collocate(system, ansatz, system.fields, sides, scale, values[:, rows])).at(
+            self.model.weights
+        )
         optimizer = GaussNewton(self.run.machine)
         for _ in range(_IMITATION_STEPS):
             self.run.spend()
@@ -129,7 +134,7 @@ class Fit:
         least = np.maximum(self.scales.given, 1e-3 * self.scales.spreads) if settling else spreads
         wanted = np.maximum(measured, least)
         off = (wanted > 4 * spreads) | (wanted < spreads / 4)
-        if off.any() and E("RESC", 1):
+        if off.any():
             self.model = self.model.with_spreads(np.where(off, wanted, spreads))
 
     def _nudge(self, error: NotFinite) -> None:

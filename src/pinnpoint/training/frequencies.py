@@ -16,8 +16,10 @@ from pinnpoint.notation import (
     field,
     find,
     has_fields,
+    partial,
+    slots,
+    substitute,
 )
-from pinnpoint.notation import partial, slots, substitute
 from pinnpoint.notation.tree import add, call, summands
 from pinnpoint.problem import Fields, Sites, evaluate
 from pinnpoint.training.stretch import Stretch, rms

@@ -18,12 +18,9 @@ from pinnpoint.training.run import Run
 from pinnpoint.training.scales import estimate_scales
 from pinnpoint.training.stretch import Stretch, whole
 
-import os
-
-E = lambda k, d: float(os.environ.get(k, d))
 MARGIN = 0.7  # training aims this far below tol, since the estimate has an error of its own
-_FIRST_RADIANS = E("RAD", 8.0)  # how far the fields may turn, at their starting rate, in the first window
-_EASY_ROUNDS, _HARD_ROUNDS = E("ER", 5), E("HR", 12)
+_FIRST_RADIANS = 8.0  # how far the fields may turn, at their starting rate, in the first window
+_EASY_ROUNDS, _HARD_ROUNDS = 5, 12
 _WARY_WINDOWS = 2  # after a window has proved too long, this many grow only gently
 _BRIEF = 0.02  # of the span: a first window this short shows too little of the fields to judge errors by
 _LEAST_SHARE = 0.05
@@ -54,11 +51,7 @@ class March:
         """Errors of windows add roughly like independent ones, so each may have the root of its share."""
         span = self.system.span
         share = math.sqrt((window.end - window.start) / (span[1] - span[0])) if span else 1.0
-        own = (
-            MARGIN
-            * self.run.settings.tol
-            * (1.0 if share > 0.999 else max(E("SH", 0.7) * share, _LEAST_SHARE))
-        )
+        own = MARGIN * self.run.settings.tol * (1.0 if share > 0.999 else max(MARGIN * share, _LEAST_SHARE))
         planned = [p.target for p in self.plan if p.window.start <= window.start < p.window.end or not span]
         return max(min([own, *planned]), _FINEST_TARGET)
 
@@ -68,7 +61,13 @@ class March:
             self._train(whole(self.system), self.plan[0].window.fields if self.plan else None)
             return self.windows
         time, length, wary = span[0], self._first_length(), 0
-        if self.run.settings.verify and self.converger.checker.is_cheap and not self.plan and len(self.system.space) < 2 and length < _BRIEF * (span[1] - time):
+        if (
+            self.run.settings.verify
+            and self.converger.checker.is_cheap
+            and not self.plan
+            and len(self.system.space) < 2
+            and length < _BRIEF * (span[1] - time)
+        ):
             stretch = whole(self.system)
             self.converger.checker.foresee(stretch.window(Attempt(self.run, stretch).fit.model))
         while time < span[1]:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from pinnpoint.geometry import Box
 from pinnpoint.networks import Model
-from pinnpoint.notation import ONE, Expr, field, program, slots
+from pinnpoint.notation import ONE, Expr, field, slots
 from pinnpoint.optimize import Block
 from pinnpoint.problem import Condition, Fields, Settings, Sites, condition_sites, evaluate, joint_sites
 from pinnpoint.problem.system import all_slots, highest_order
@@ -22,13 +21,10 @@ from pinnpoint.training.scales import residual_size, typical_slots
 from pinnpoint.training.steppers import optimizer_for
 from pinnpoint.training.stretch import Stretch
 
-import os
-
-E = lambda k, d: float(os.environ.get(k, d))
 # A misfit in a condition becomes an error of the same size, while an equation's wavy residual mostly cancels.
-CONDITION_EMPHASIS = E("BW", 3.0)
+CONDITION_EMPHASIS = 3.0
 _PIN_EMPHASIS = 0.3  # a pin settles one constant, and pulling harder only dents the field around it
-_PIN_REACH, _PIN_CORE = E("PR", 0.2), E("PC", 0.01)  # of the domain
+_PIN_REACH, _PIN_CORE = 0.2, 0.01  # of the domain
 _LEAST_POINTS = 48
 
 
@@ -71,7 +67,10 @@ def _near_pins(stretch: Stretch, sites: Sites) -> np.ndarray | float:
     for pin in system.conditions_of("pin") if len(system.space) > 1 else ():
         axes = {system.coordinates.index(name): value for name, value in pin.fixed if name in system.space}
         distance = np.linalg.norm(sites.points[:, list(axes)] - list(axes.values()), axis=1)
-        emphasis = np.maximum(emphasis, np.hypot(1, _PIN_REACH / (distance / np.ptp(system.geometry.bounds, axis=0).max() + _PIN_CORE)))
+        emphasis = np.maximum(
+            emphasis,
+            np.hypot(1, _PIN_REACH / (distance / np.ptp(system.geometry.bounds, axis=0).max() + _PIN_CORE)),
+        )
     return emphasis
 
 
@@ -100,9 +99,13 @@ class _Builder:
 
         Its residual must be judged against that gentle slope, or it could leak flux unnoticed.
         """
-        size = np.prod([residual_size(self.stretch, root, sites, fields, self.typical) for root in roots], axis=0)
+        size = np.prod(
+            [residual_size(self.stretch, root, sites, fields, self.typical) for root in roots], axis=0
+        )
         members = sites.piece == np.arange(self.model.ansatz.pieces)[:, None]
-        stiffness = np.array([np.median(size[own]) if own.any() else np.inf for own in members]) ** (1 / len(roots))
+        stiffness = np.array([np.median(size[own]) if own.any() else np.inf for own in members]) ** (
+            1 / len(roots)
+        )
         slope = np.array([slopes[own].mean() if own.any() else 1.0 for own in members])
         self.calm = np.clip(slope, stiffness.min() / stiffness, 1)
 
@@ -117,7 +120,7 @@ class _Builder:
             sizes /= _near_pins(self.stretch, sites)
         if nearness is ONE:
             return 1 / sizes
-        powers = np.where(orders > 1, orders / 2, E("FO", 0.0) * orders) if inside else orders / 2
+        powers = np.where(orders > 1, orders / 2, 0) if inside else orders / 2
         return evaluate(system, [nearness], sites) ** powers / sizes
 
     def equations(self, count: int) -> tuple[list[Block], Survey]:
@@ -147,15 +150,17 @@ class _Builder:
         steepest = max((float(np.abs(clean[slot]).max()) / natural[slot] for slot in slopes), default=0.0)
 
         known = _Known(values, sites.points, stretch.timeline(self.model))
-        if self.model.ansatz.pieces > 1 and slopes and E("CALM", 1):
-            self.measure_calm(roots, sites, known, np.max([np.abs(clean[s]) / natural[s] for s in slopes], axis=0))
+        if self.model.ansatz.pieces > 1 and slopes:
+            self.measure_calm(
+                roots, sites, known, np.max([np.abs(clean[s]) / natural[s] for s in slopes], axis=0)
+            )
         scale = self.scale(roots, sites, known, inside=True)
         misfit = np.linalg.norm(scale * evaluate(system, roots, sites, known), axis=0)
         rows, stands_for = sampling.choose(candidates, count, misfit, variation, near)
         self.grid = self.grid.following(sites.points[rows])
         names = [equation.name for equation in system.equations]
         sizes = dict(zip(names, 1 / np.mean(scale * volume, axis=1), strict=True))
-        scale = scale[:, rows] * stands_for ** E("IW", 0.5)
+        scale = scale[:, rows] * np.sqrt(stands_for)
         blocks = collocate(system, self.model.ansatz, names, [(roots, sites[rows])], scale, past=stretch.past)
         return list(blocks), Survey(candidates, misfit, deviations, self.typical, sizes, steepest)
 
@@ -225,8 +230,12 @@ class _Builder:
         system = self.stretch.system
         for axis in map(system.space.index, system.periodic):
             low, high = system.bounds[:, axis]
-            ends = frozenset(i for i, patch in enumerate(system.geometry.patches) if patch.plane == (axis, high))
-            near = condition_sites(system, Condition("", "", ONE, "boundary", ends), count, self.rng, self.stretch.span)
+            ends = frozenset(
+                i for i, patch in enumerate(system.geometry.patches) if patch.plane == (axis, high)
+            )
+            near = condition_sites(
+                system, Condition("", "", ONE, "boundary", ends), count, self.rng, self.stretch.span
+            )
             points = near.points.copy()
             points[:, axis] = low
             far = Sites(points, system.geometry.locate(points[:, : len(system.space)]), near.normals)

@@ -23,16 +23,14 @@ from pinnpoint.training.singular import MOST_PLACES
 from pinnpoint.training.steppers import MOST_GAUSS_NEWTON_WEIGHTS
 from pinnpoint.training.stretch import rms
 
-import os
-
-E = lambda k, d: float(os.environ.get(k, d))
 LOST = 0.05  # with a larger error, the network has not found the solution's shape
-_NEAR, _CONCENTRATED = 0.04, E("CONC", 0.3)  # a place is to blame if this near it lies this share of the loss
-_BUSY = E("BUSY", 2.0)  # a window in which the fields change by more spreads than this is worth halving
-_ROOMY = E("ROOMY", 900)  # from this many weights on, halving a window is cheaper than growing
+_NEAR, _CONCENTRATED = 0.04, 0.3  # a place is to blame if this near it lies this share of the loss
+_BUSY = 2.0  # a window in which the fields change by more spreads than this is worth halving
+_ROOMY = 900  # from this many weights on, halving a window is cheaper than growing
 SHORTEST_WINDOW = 1e-9  # of the span
-_EASY_PECLET, _CONTINUATION_STEP, _CONTINUATION_ROUNDS = E("PE", 10.0), E("CS", 2.5), int(E("CR", 6))
-_GROWTH = E("GR", 1.3)
+_EASY_PECLET, _CONTINUATION_STEP, _CONTINUATION_ROUNDS = 10.0, 2.5, 6
+_CONTINUED = 1e-3  # the residual at which a stage of continuation is a good enough start for the next
+_GROWTH = 1.3
 _MOST_RESTARTS = 2
 _CLOSE = 3.0  # this near its target, a window is better finished by a wider network than split
 _MISJUDGED = 30.0
@@ -58,7 +56,11 @@ def add_singular_inputs(attempt: Attempt) -> str | None:
 
 def rescale(attempt: Attempt) -> str | None:
     """The error estimate shows that some field is of quite another size than it was taken to be."""
-    if attempt.error < LOST or attempt.tried.count("new scales") >= 2 or not (scales := attempt.corrected_scales()):
+    if (
+        attempt.error < LOST
+        or attempt.tried.count("new scales") >= 2
+        or not (scales := attempt.corrected_scales())
+    ):
         return None
     ratios = scales.spreads / attempt.fit.model.ansatz.spreads
     worst = int(np.argmax(np.abs(np.log(ratios))))
@@ -163,7 +165,7 @@ def continue_from_smoother(attempt: Attempt) -> str | None:
                 attempt.run.record(
                     f"continuation, factor {factor:.3g}", fit.fresh.losses, fit.stepper.term_weights
                 )
-                if fit.residual < E("CT", 1e-3):
+                if fit.residual < _CONTINUED:
                     break
     finally:
         fit.change(fit.model, stretch)
@@ -172,7 +174,11 @@ def continue_from_smoother(attempt: Attempt) -> str | None:
 
 def start_from_classical(attempt: Attempt) -> str | None:
     """Training has settled far from the answer. The rough classical solution shows it the right valley."""
-    if attempt.usual_error < 4 * LOST or attempt.tried.count("guided start") >= 2 or not (corrected := attempt.corrected()):
+    if (
+        attempt.usual_error < 4 * LOST
+        or attempt.tried.count("guided start") >= 2
+        or not (corrected := attempt.corrected())
+    ):
         return None
     attempt.scales = attempt.corrected_scales() or attempt.scales
     attempt.restart()

@@ -14,15 +14,11 @@ import numpy as np
 
 from pinnpoint.geometry import Sampling, unit_points
 from pinnpoint.networks import Model, Trace
-from pinnpoint.notation import Expr, slots
+from pinnpoint.notation import Expr
 from pinnpoint.problem import Sites, interior_sites
-from pinnpoint.problem.system import all_slots
 from pinnpoint.training.stretch import Stretch
 
-import os
-
-E = lambda k, d: float(os.environ.get(k, d))
-CANDIDATES_PER_POINT = int(E("CPP", 3))
+CANDIDATES_PER_POINT = 3
 EVEN_SHARE, RESIDUAL_SHARE = 0.3, 0.2  # the rest of the points follow the hidden units' variation
 _NEAREST = 1e-3
 _FOCUS_SHARE, _FOCUS_REACH = 0.3, 0.15  # of the candidates, and of the domain
@@ -153,7 +149,12 @@ def inspect(
 
 
 def choose(
-    candidates: Sample, count: int, misfit: np.ndarray, variation: np.ndarray, nearness: np.ndarray | float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    candidates: Sample,
+    count: int,
+    misfit: np.ndarray,
+    variation: np.ndarray,
+    nearness: np.ndarray | float = 1.0,
+) -> tuple[np.ndarray, np.ndarray]:
     """The rows of about `count` candidates, and the volume that each then stands for."""
     volume = candidates.volume
     # A few points at which the fields leave an equation's own domain are passed over until they return.
@@ -163,7 +164,12 @@ def choose(
     density = np.zeros(len(volume))
     # Half of the even share goes evenly over the decades of distance from a singular point, if there is one.
     decades = (nearness + _NEAREST) ** -2
-    for share, measure in ((EVEN_SHARE / 2, 1.0), (EVEN_SHARE / 2, decades), (RESIDUAL_SHARE, misfit), (1 - EVEN_SHARE - RESIDUAL_SHARE, variation)):
+    for share, measure in (
+        (EVEN_SHARE / 2, 1.0),
+        (EVEN_SHARE / 2, decades),
+        (RESIDUAL_SHARE, misfit),
+        (1 - EVEN_SHARE - RESIDUAL_SHARE, variation),
+    ):
         mass = np.nan_to_num(measure * volume, nan=0, posinf=0)
         density += share * (mass / mass.sum() if 0 < mass.sum() < math.inf else volume / volume.sum())
     chance = np.minimum(density * count, 1) * defined

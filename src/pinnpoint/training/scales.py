@@ -131,7 +131,11 @@ def estimate_scales(stretch: Stretch) -> Scales:
         if spreads.all():
             break
     return Scales(
-        centres, np.where(spreads > 0, spreads, np.where(centres != 0, np.abs(centres), 1.0)), given, np.array([len(v) > 0 for v in stated]))
+        centres,
+        np.where(spreads > 0, spreads, np.where(centres != 0, np.abs(centres), 1.0)),
+        given,
+        np.array([len(v) > 0 for v in stated]),
+    )
 
 
 def _stiffness(stretch: Stretch, residual: Expr, sites: Sites, trial: Fields) -> np.ndarray:

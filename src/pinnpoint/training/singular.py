@@ -16,8 +16,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnpoint.geometry import Box, Corner
-from pinnpoint.notation import ONE, TIME, ZERO, Expr, coordinate, coordinates_in, derivative, field, find
-from pinnpoint.notation import has_fields, normal, number, partial, slots
+from pinnpoint.notation import (
+    ONE,
+    TIME,
+    ZERO,
+    Expr,
+    coordinate,
+    coordinates_in,
+    derivative,
+    field,
+    find,
+    has_fields,
+    normal,
+    partial,
+    slots,
+)
 from pinnpoint.notation.tree import add, call
 from pinnpoint.problem import Condition, Sites, System, condition_sites, evaluate
 from pinnpoint.problem.conditions import describe_patch
@@ -27,12 +40,12 @@ from pinnpoint.problem.peaks import NARROW, narrow_peaks
 from pinnpoint.training.sampling import Focus
 from pinnpoint.training.stretch import Formulas, Stretch, rms
 
-import os
-
-E = lambda k, d: float(os.environ.get(k, d))
 MOST_PLACES = 12
 _CORE = 1e-9  # distances are rounded off at this scale, so that every input is finite everywhere
-_SAMPLED = E("SAMP", 1e-4)  # of the domain: points crowd toward a corner down to about this distance
+_SAMPLED = 1e-4  # of the domain: points crowd toward a corner down to about this distance
+_REACH = 0.3  # of the domain: residuals are eased within about this distance of a place
+_ROOT = 0.2  # of the squared distance: a little below the weakest power that a corner's solution has
+_MOST_DIPOLES = 4  # with more holes than this, each gets only its logarithm
 _MISMATCH = 1e-3  # of a field's spread
 _SMOOTHED = 0.3  # a layer that has spread over this share of the domain needs no input of its own
 _SMALL_HOLE = 0.25  # of the domain, in radius
@@ -55,12 +68,23 @@ class Place:
 
 def nearness(places: Sequence[Place], jump_power: float = 1.0) -> Expr:
     """A smooth minimum of the distances to the places, and of 1."""
-    return 1 / add(1, *((E("NR", 0.3) / place.distance) ** (jump_power if place.jump else 1) for place in places)) if places else ONE
+    return (
+        1 / add(1, *((_REACH / place.distance) ** (jump_power if place.jump else 1) for place in places))
+        if places
+        else ONE
+    )
 
 
 def find_places(stretch: Stretch, spreads: np.ndarray) -> list[Place]:
     spread = dict(zip(stretch.system.fields, spreads, strict=True))
-    found = [*_corners(stretch, spread), *_layers(stretch, spread), *_boundary_layers(stretch), *_decades(stretch), *_poles(stretch), *_peaks(stretch)]
+    found = [
+        *_corners(stretch, spread),
+        *_layers(stretch, spread),
+        *_boundary_layers(stretch),
+        *_decades(stretch),
+        *_poles(stretch),
+        *_peaks(stretch),
+    ]
     distinct = {place.distance: place for place in sorted(found, key=lambda place: place.certain)}
     return sorted(distinct.values(), key=lambda place: not place.certain)
 
@@ -80,7 +104,7 @@ def _around(
             add(*(c * offset for c, offset in zip(row.round(14), offsets, strict=True))) for row in across
         ]
     square = add(_CORE**2, *(offset**2 for offset in offsets))
-    features = (*(offset * square**-0.5 for offset in offsets), 2 * square ** E("RPOW", 0.2) - 1)
+    features = (*(offset * square**-0.5 for offset in offsets), 2 * square**_ROOT - 1)
     axes = [axis for axis in range(len(space)) if along is None or abs(along[axis]) < 1e-9 * size]
     focus = Focus(tuple(axes), tuple(point[axis] for axis in axes), (_SAMPLED * size,) * len(axes))
     text = f"{text} at {describe_point(space, np.round(np.divide(point, size), 12) * size + 0)}"
@@ -131,7 +155,9 @@ def _corners(stretch: Stretch, spread: dict[str, float]) -> Iterator[Place]:
             # A pressure may be logarithmic here. Elsewhere that input would offer a false point source.
             uneven = len({system.order(name, system.space) for name in system.fields}) > 1
             features = place.features + (call("log", place.distance + 1e-6) / 5 + 0.3,) * uneven
-            yield dataclasses.replace(place, features=features, axes=(), certain=False, patches=corner.patches)
+            yield dataclasses.replace(
+                place, features=features, axes=(), certain=False, patches=corner.patches
+            )
     for condition in system.conditions_of("boundary") if len(system.space) == 2 else ():
         for plane in dict.fromkeys(
             system.geometry.patches[index].plane for index in sorted(condition.patches)
@@ -172,7 +198,9 @@ def _circles(system: System) -> list[tuple[np.ndarray, np.ndarray, float]]:
             continue
         origin = surface.points[:, axes].mean(axis=0)
         points = surface.points[:, axes] - origin
-        fitted = np.linalg.lstsq(np.column_stack([2 * points, np.ones(len(points))]), (points**2).sum(axis=1))[0]
+        fitted = np.linalg.lstsq(
+            np.column_stack([2 * points, np.ones(len(points))]), (points**2).sum(axis=1)
+        )[0]
         radii = np.linalg.norm(fitted[:-1] - points, axis=1)
         inward = ((fitted[:-1] - points) * surface.normals[:, axes]).sum(axis=1)
         radius, centre = float(radii.mean()), origin + fitted[:-1]
@@ -189,7 +217,7 @@ def hole_features(stretch: Stretch) -> list[Expr]:
         offsets = [(coordinate(system.space[a]) - c) / radius for a, c in zip(axes, centre, strict=True)]
         square = add(1e-4, *(offset**2 for offset in offsets))
         features.append(call("log", square) / math.log(_size(stretch) / radius) - 1)
-        features += [offset / square for offset in offsets] if len(holes) <= E("DIP", 4) else []
+        features += [offset / square for offset in offsets] if len(holes) <= _MOST_DIPOLES else []
     return features
 
 
@@ -202,10 +230,19 @@ def _peaks(stretch: Stretch) -> Iterator[Place]:
     """From afar, a narrow source or step is a point or a jump, and the fields around it look singular."""
     system = stretch.system
     for peak in narrow_peaks(system):
-        narrow = {name: width for name, width in zip(system.coordinates, peak.widths, strict=True) if width < math.inf}
+        narrow = {
+            name: width
+            for name, width in zip(system.coordinates, peak.widths, strict=True)
+            if width < math.inf
+        }
         finest = min(width / (2 * stretch.lengths[name]) for name, width in narrow.items())
         nearest = np.nanmin(evaluate(system, [peak.remoteness], stretch.survey)) * finest**2
-        if not peak.in_equation or finest > NARROW or nearest > _PEAK_REACH**2 or coordinates_in(peak.remoteness) & set(system.periodic):
+        if (
+            not peak.in_equation
+            or finest > NARROW
+            or nearest > _PEAK_REACH**2
+            or coordinates_in(peak.remoteness) & set(system.periodic)
+        ):
             continue
         square = 1 + peak.remoteness
         sides = [derivative(square, [name]) * width / 2 * square**-0.5 for name, width in narrow.items()]
@@ -257,8 +294,8 @@ def _layer(
 ) -> Iterator[Place]:
     """The layer that spreads from the surface `offset` = 0 after a jump at time `since`."""
     if (spreading := _spreading(stretch, since)) is not None:
-        square = offset**2 + E("SPR", 4) * spreading
-        features = (offset * odd * square**-0.5, 2 * square ** E("TPOW", 0.25) - 1)
+        square = offset**2 + 4 * spreading
+        features = (offset * odd * square**-0.5, 2 * square**_ROOT - 1)
         yield Place(
             f"the layer {text} from t = {since:g}", square**0.5, features, stretch.system.coordinates, certain
         )
@@ -287,7 +324,11 @@ def _surface(stretch: Stretch, patch: int) -> Expr | None:
             )
             slope = add(*(derivative(level, [name]) ** 2 for name in system.space)) ** 0.5 * size
             return level / rms(
-                evaluate(system, [slope], Sites(np.pad(surface.points, [(0, 0), (0, bool(system.span))]), surface.piece))
+                evaluate(
+                    system,
+                    [slope],
+                    Sites(np.pad(surface.points, [(0, 0), (0, bool(system.span))]), surface.piece),
+                )
             )
     return None
 
@@ -329,13 +370,27 @@ def _layers(stretch: Stretch, spread: dict[str, float]) -> Iterator[Place]:
 def _thickness(stretch: Stretch, patch: int) -> float:
     """Of the layer in which diffusion meets an outflow or a decay at a patch; infinite if there is none."""
     system, found = stretch.system, [math.inf]
-    sites = condition_sites(system, Condition("", "", ZERO, "boundary", frozenset([patch])), 16, np.random.default_rng(0), stretch.span)
+    sites = condition_sites(
+        system,
+        Condition("", "", ZERO, "boundary", frozenset([patch])),
+        16,
+        np.random.default_rng(0),
+        stretch.span,
+    )
     for equation, name in itertools.product(system.equations, system.fields):
-        slopes = {by: partial(equation.residual, field(name, by)) for axis in system.space for by in ((), (axis,), (axis, axis))}
+        slopes = {
+            by: partial(equation.residual, field(name, by))
+            for axis in system.space
+            for by in ((), (axis,), (axis, axis))
+        }
         diffusion = add(*(slopes[axis, axis] * normal(axis) ** 2 for axis in system.space))
         outflow = add(*(slopes[axis,] * normal(axis) for axis in system.space))
         for lower, power in ((outflow, 1), (slopes[()], 2)):
-            if diffusion is not ZERO and not has_fields(ratio := -lower / diffusion) and not ratio.has("integral"):
+            if (
+                diffusion is not ZERO
+                and not has_fields(ratio := -lower / diffusion)
+                and not ratio.has("integral")
+            ):
                 rates = evaluate(system, [ratio], sites)[0]
                 found += [rates.max() ** (-1 / power)] if 0 < rates.max() < math.inf else []
     return min(found)
@@ -349,7 +404,10 @@ def _boundary_layers(stretch: Stretch) -> Iterator[Place]:
             depth = (offset**2 + thickness**2 / 4) ** 0.5
             if isinstance(system.geometry, Box) and shape.plane:
                 depth = offset if shape.plane[1] == system.bounds[0, shape.plane[0]] else -offset
-            features = (call("exp", -depth / thickness), 2 * call("log", depth + thickness) / math.log(thickness) - 1)
+            features = (
+                call("exp", -depth / thickness),
+                2 * call("log", depth + thickness) / math.log(thickness) - 1,
+            )
             text = f"the boundary layer {describe_patch(system, patch)}, {thickness * size:.2g} thick"
             yield Place(text, depth + thickness, features, system.space, True)
 

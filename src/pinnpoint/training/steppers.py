@@ -11,13 +11,10 @@ from pinnpoint.optimize import LBFGS, Adam, Evaluation, GaussNewton, Objective, 
 from pinnpoint.problem import Settings
 from pinnpoint.training.run import Run
 
-import os
-
-E = lambda k, d: float(os.environ.get(k, d))
 # A Gauss-Newton step costs the cube of this: about four seconds here, with 130 MB for each matrix.
 MOST_GAUSS_NEWTON_WEIGHTS = 4000
-GAUSS_NEWTON_ROUND, ADAM_ROUND, LBFGS_ROUND = int(E("RS", 5)), 100, int(E("LR", 200))
-ADAM_STEPS, LEARNING_RATE = int(E("AS", 1000)), E("ALR", 5e-3)
+GAUSS_NEWTON_ROUND, ADAM_ROUND, LBFGS_ROUND = 5, 100, 200
+ADAM_STEPS, LEARNING_RATE = 1000, 5e-3
 _BALANCING_INTERVAL = 10
 
 

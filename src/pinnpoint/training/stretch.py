@@ -69,7 +69,7 @@ class Stretch:
             return self.earlier[-1].fields
         trees: dict[str, Expr] = {}
         for condition in self.system.conditions_of("initial") if self.span else ():
-            if condition.explicit and set((by := condition.explicit[0].data[1])) <= {TIME} and len(by) < 2:
+            if condition.explicit and set(by := condition.explicit[0].data[1]) <= {TIME} and len(by) < 2:
                 name, begin = condition.explicit[0].data[0], self.bounds[0, -1]
                 value = substitute(condition.explicit[1], {coordinate(TIME): number(begin)})
                 trees[name] = trees.get(name, ZERO) + value * (coordinate(TIME) - begin) ** len(by)

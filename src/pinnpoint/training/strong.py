@@ -76,7 +76,9 @@ def _last_check(checker: Checker, windows: tuple[Window, ...], run: Run) -> Chec
         # Fields that are far off need no careful measuring, and there is little time for it.
         tol = run.settings.tol
         rough = checker.check(windows, tol, rough=True) if checker.is_cheap else Check(0.0)
-        if _FAR_OFF * tol < rough.error < math.inf and (rough.error > LOST or run.seconds > run.settings.max_seconds):
+        if _FAR_OFF * tol < rough.error < math.inf and (
+            rough.error > LOST or run.seconds > run.settings.max_seconds
+        ):
             return rough
         check = checker.check(windows, tol)
         return rough if check.error == math.inf and _FAR_OFF * tol < rough.error < math.inf else check

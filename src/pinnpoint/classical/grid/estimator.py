@@ -95,7 +95,9 @@ class GridEstimator:
 
 
 def _agreement(error: float, gap: float, tol: float) -> float:
-    """Less agreement will do where even a gap three times as large could not change the verdict."""
+    """Less agreement will do where even a gap several times as large could not change the verdict."""
+    if error + 5 * gap < tol:
+        return 1.0
     settled = error > _HOPELESS or error + 3 * gap < tol or error - 3 * gap > tol
     return _LOOSE_AGREEMENT if settled else _AGREEMENT
 
