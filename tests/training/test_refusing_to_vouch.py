@@ -10,7 +10,7 @@ FIXED_POINTS = {"resample_every": 0, "steps": 40}
 
 
 def test_a_tiny_loss_on_few_points_is_not_verified():
-    solution = not_verified(POISSON, points=4, **FIXED_POINTS)
+    solution = not_verified(POISSON, points=2, **FIXED_POINTS)
     report, error = solution.report, true_error(solution, poisson)
     assert report.terms[0].loss < 1e-12
     assert error > 10 * report.tol

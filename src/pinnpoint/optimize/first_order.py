@@ -127,6 +127,6 @@ def rebalanced(
     weights = dict(term_weights)
     for name, gradient in gradients.items():
         if name not in equations and name not in fixed and (mean := np.abs(gradient).mean()) > 0 < steepest:
-            target = min(steepest / mean, LARGEST_WEIGHT)
-            weights[name] = float((1 - BALANCING_RATE) * weights.get(name, 1.0) + BALANCING_RATE * target)
+            moved = (1 - BALANCING_RATE) * weights.get(name, 1.0) + BALANCING_RATE * steepest / mean
+            weights[name] = float(min(moved, LARGEST_WEIGHT))
     return weights

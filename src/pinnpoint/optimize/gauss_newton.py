@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -27,7 +27,7 @@ Correct = Callable[[np.ndarray, Evaluation], np.ndarray]  # (a step, the evaluat
 
 @dataclass
 class GaussNewton:
-    machine: Machine = Machine()
+    machine: Machine = field(default_factory=Machine)
     damping: float | None = None  # starts from the loss, so that nearly trained weights lose no steps
 
     def step(self, here: Evaluation) -> Evaluation:

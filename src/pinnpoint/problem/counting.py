@@ -104,7 +104,7 @@ def _surplus(conditions: Sequence[Condition], place: str, need: int) -> NoReturn
 def _check_interval(system: System, held: list[list[Condition]], degree: int) -> None:
     order, ends = system.order(axes=system.space), (0, len(held) - 1)
     # A pin on a field that nothing else gives a level to settles that level, and is not counted.
-    levelled = all_slots([term.residual for term in (*system.equations, *held[0], *held[-1])])
+    levelled = all_slots([e.residual for e in system.equations] + [c.residual for c in held[0] + held[-1]])
     pins = [c for c in system.conditions_of("pin") if len(c.fixed) == 1]
     spare = len(held[0]) + len(held[-1]) + len(pins) - degree
     gauges = {c.fields: c for c in pins if not any(field(name) in levelled for name in c.fields)}

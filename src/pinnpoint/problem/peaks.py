@@ -45,7 +45,7 @@ def remoteness_of(expr: Expr) -> Expr | None:
 @functools.lru_cache(maxsize=8)
 def narrow_peaks(system: System) -> tuple[Peak, ...]:
     peaks: list[Peak] = []
-    for term in (*system.conditions, *system.equations)[::-1]:
+    for term in system.terms:
         for expr in walk([term.residual]):
             reciprocal = expr.op == "power" and expr.args[1].op == "number" and expr.args[1].data < 0
             if reciprocal and expr.args[0].op == "add" and _is_data(expr):

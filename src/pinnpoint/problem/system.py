@@ -110,6 +110,10 @@ class System:
         """(2, coordinates): the low and the high corner."""
         return np.column_stack([self.geometry.bounds, self.span]) if self.span else self.geometry.bounds
 
+    @property
+    def terms(self) -> tuple[Equation | Condition, ...]:
+        return (*self.equations, *self.conditions)
+
     def conditions_of(self, kind: str) -> list[Condition]:
         return [condition for condition in self.conditions if condition.kind == kind]
 

@@ -1,4 +1,4 @@
-"""The model file: a zip archive of one JSON document and plain NumPy arrays. docs/model-file.md has the format."""
+"""The model file: a zip archive of a JSON document and NumPy arrays, as docs/model-file.md describes."""
 
 from __future__ import annotations
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,7 +59,7 @@ def chunks(ansatz: Ansatz, roots: Sequence[Expr], count: int, least: int = 1) ->
     if count * len(roots) * ansatz.network.size**2 > _WORTH_SHARING:
         parts = least * math.ceil(parts / least)
     edges = np.linspace(0, count, min(parts, count) + 1).astype(int)
-    return [slice(*pair) for pair in zip(edges[:-1], edges[1:], strict=True)]
+    return [slice(*pair) for pair in itertools.pairwise(edges)]
 
 
 def collocate(

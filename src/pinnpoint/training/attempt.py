@@ -22,13 +22,15 @@ from pinnpoint.training.stretch import Stretch
 
 
 class Attempt:
+    fit: Fit
+
     def __init__(
         self, run: Run, stretch: Stretch, model: Model | None = None, before: Attempt | None = None
     ) -> None:
         """Go on from `model`, or else start a new one, warmed by the attempt on the window `before`."""
         self.run, self.settings = run, run.settings
-        counted = (run.settings.windows, run.settings.steps, run.settings.lbfgs_steps)
-        self.divisible = counted == (None, None, None)
+        self.counted = run.settings.steps is not None or run.settings.lbfgs_steps is not None
+        self.divisible = not (self.counted or run.settings.windows)
         self.penalties = False
         self.tried: list[str] = []
         self.stalls: list[float] = []  # the residual at which each remedy was tried
@@ -112,7 +114,7 @@ class Attempt:
         )
 
     def is_futile(self, remedy: str, times: int) -> bool:
-        """Whether a remedy was tried the last few times, and all of them together did not halve the residual."""
+        """Whether the last few tries were of this remedy, and together did not halve the residual."""
         return self.tried[-times:] == [remedy] * times and min(self.fit.residuals) > 0.5 * self.stalls[-times]
 
 

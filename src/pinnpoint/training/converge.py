@@ -4,128 +4,138 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from pinnpoint.networks import Model
 from pinnpoint.problem import Window
 from pinnpoint.training.attempt import Attempt
 from pinnpoint.training.checking import Checker
+from pinnpoint.training.diagnosis import runaway
 from pinnpoint.training.policy import LOST, escalate
-from pinnpoint.training.run import Stop
+from pinnpoint.training.run import STEPS_TAKEN, Stop
 
-# Before any check, the error is hopefully taken as this share of the residual, so that the first comes early.
-FIRST_RATIO = 0.1
+MARGIN = 0.7  # training aims this far below tol, since the estimate has an error of its own
+_FIRST_RATIO = 0.1  # of error to residual, before any check: hopeful, so that the first comes early
+_USUAL_RATIO = 0.3  # the same, to steer by where only a second network can measure it
+_HOPE = 0.35  # the error often falls faster than the residual, by about this power of it
+_CAUTION = 0.85  # each check that comes too early puts off the next by this factor
 # Training has stalled when, at its recent pace, the target is more than this many spells of patience away.
-_HOPE = 0.35
-_USUAL_RATIO = 0.3  # of error to residual, to steer by where only a second network can measure it
-_NEAR_ENOUGH = 2.5
+_SPELLS, _LAST_SPELLS = 3.0, 30.0
+_NEAR_ENOUGH = 2.5  # times its target
 _LATE = 0.5  # of the budget
-_SPELLS = 3.0
+_MANY_REMEDIES = 4
+
+
+@dataclass
+class _Gauge:
+    """Predicts the error from the residual, which is free, so that it is measured only when that may pay."""
+
+    ratio: float = _FIRST_RATIO
+    residual: float = 0.0  # at the last check of this window
+    misses: int = 0
+
+    def is_due(self, residual: float, goal: float) -> bool:
+        hope = min(1.0, residual / self.residual) ** _HOPE if self.residual else 1.0
+        return residual * self.ratio * hope <= goal * _CAUTION**self.misses
+
+    def calibrate(self, residual: float, error: float) -> None:
+        self.misses += 1
+        if 0 < error < math.inf and 0 < residual < math.inf:
+            self.ratio, self.residual = error / residual, residual
 
 
 @dataclass
 class Converger:
     checker: Checker
-    ratio: float = FIRST_RATIO  # error over residual, at the last check
-    best: tuple[float, Window] | None = None  # the lowest error, as last predicted, in the current window
+    gauge: _Gauge = field(default_factory=_Gauge)
+    _latest: tuple[float, Window] | None = None  # with its predicted error
+    _measured: tuple[float, Window] | None = None  # the best that was checked
+
+    def take_best(self) -> Window | None:
+        """The best fields for the window in training, if there is one."""
+        known = [pair for pair in (self._latest, self._measured) if pair]
+        self._latest = self._measured = None
+        return min(known, key=lambda pair: pair[0])[1] if known else None
 
     def converge(self, attempt: Attempt, target: Callable[[Window], float]) -> Window:
-        """Raises Stop if the budget or the remedies run out; `best` then has the best fields so far."""
-        run, misses, checked, anchor = attempt.run, 0, None, 0.0
-        self.best = None
+        """Raises Stop if the budget or the remedies run out."""
+        self.gauge, checked = _Gauge(self.gauge.ratio), None
         while True:
             fit = attempt.fit
             window = fit.stretch.window(fit.model)
             goal = attempt.goal = target(window)
-            stalled = _stalled(fit.residuals, fit.stepper.patience, goal / self.ratio) or fit.stepper.finished
-            # The error often falls faster than the residual, so an old ratio is hopefully discounted.
-            hope = min(1.0, fit.residual / anchor) ** _HOPE if anchor else 1.0
-            due = fit.residual * self.ratio * hope <= goal * 0.85**misses
-            error = None
-            if (due or stalled) and checked is not fit.model:
-                error = attempt.error = self._error(attempt, window, goal)
-                misses, checked = misses + 1, fit.model
-                if error < math.inf and 0 < fit.residual < math.inf:
-                    self.ratio, anchor = error / fit.residual, fit.residual
-            self._remember(window, fit.residual * self.ratio if error is None else error, error is not None)
-            stage = fit.stepper.stage + (
-                f", window {len(fit.stretch.earlier) + 1}" if fit.stretch.earlier else ""
-            )
-            run.record(
-                stage,
-                fit.trained or fit.fresh.losses,
-                fit.stepper.term_weights,
-                error if run.settings.verify and self.checker.is_cheap else None,
-            )
-            if error is not None and error <= goal:
-                return window
-            if error is not None and stalled and error <= self._bearable(attempt, window):
+            stalled, error = self._has_stalled(attempt) or fit.stepper.finished, None
+            if checked is not fit.model and (stalled or self.gauge.is_due(fit.residual, goal)):
+                error = attempt.error = self._error(attempt, window)
+                checked = fit.model
+                self.gauge.calibrate(fit.residual, error)
+            self._record(attempt, window, error)
+            if error is not None and error <= max(goal, self._bearable(attempt, window) if stalled else 0):
+                self.take_best()
                 return window
             if fit.stepper.finished:
-                raise Stop(
-                    "the set number of steps was taken.",
-                    "Set more steps, or leave their number to pinnpoint.",
-                )
-            if stalled and (
-                error == math.inf or _stalled(fit.residuals, fit.stepper.patience, goal / self.ratio)
-            ):
-                if escalate(attempt):
-                    misses = 0
-                    self.ratio = min(self.ratio, 1.0) if attempt.error > 0.05 else self.ratio
-                    continue
-                if _stalled(fit.residuals, 4 * fit.stepper.patience, goal / self.ratio, spells=30):
-                    raise Stop("training stalled, and no remedy was left.", "")
-                for _ in range(fit.stepper.patience - 1):
-                    fit.round()
-            fit.round()
+                raise Stop(STEPS_TAKEN, "Set more steps, or leave their number to pinnpoint.")
+            if stalled and (error == math.inf or self._has_stalled(attempt)):
+                self._escalate(attempt)
+            else:
+                fit.round()
+
+    def _escalate(self, attempt: Attempt) -> None:
+        fit = attempt.fit
+        if len(attempt.tried) >= _MANY_REMEDIES and runaway(attempt):
+            raise Stop("no remedy helped.", "")
+        if escalate(attempt):
+            # The ratio of a network that was lost says nothing about the next one.
+            self.gauge = _Gauge(min(self.gauge.ratio, 1.0 if attempt.error > LOST else math.inf))
+        elif self._has_stalled(attempt, longer=4, spells=_LAST_SPELLS):
+            raise Stop("training stalled, and no remedy was left.", "")
+        else:
+            for _ in range(fit.stepper.patience):
+                fit.round()
+
+    def _has_stalled(self, attempt: Attempt, longer: int = 1, spells: float = _SPELLS) -> bool:
+        residuals, patience = attempt.fit.residuals, longer * attempt.fit.stepper.patience
+        if len(residuals) <= patience + 1:
+            return False
+        now, before = min(residuals[-patience:]), min(residuals[1:-patience])
+        if not 0 < now < math.inf:
+            return True
+        return math.log(before / now) * spells < math.log(max(now * self.gauge.ratio / attempt.goal, 1.5))
 
     def _bearable(self, attempt: Attempt, window: Window) -> float:
-        """The error with which a stalled window among several is let pass, for the check of the whole to judge."""
+        """The error with which a stalled window among several passes, for the check of the whole to judge."""
         run, span = attempt.run, attempt.fit.stretch.system.span
         if not span or (window.start, window.end) == span:
             return 0.0
-        spent = run.seconds / run.settings.max_seconds
-        if spent > max(_LATE, (window.end - span[0]) / (span[1] - span[0])):
+        if attempt.fit.stepper.finished and window.end < span[1]:
+            return math.inf
+        if run.seconds / run.settings.max_seconds > max(_LATE, (window.end - span[0]) / (span[1] - span[0])):
             return LOST  # a rough answer over the whole span serves better than a fine one over its start
-        return min(_NEAR_ENOUGH * attempt.goal, 0.7 * run.settings.tol)
+        return min(_NEAR_ENOUGH * attempt.goal, MARGIN * run.settings.tol)
 
-    def _error(self, attempt: Attempt, window: Window, goal: float) -> float:
+    def _error(self, attempt: Attempt, window: Window) -> float:
         """What this window adds: over the window, or at its end if another starts from there."""
-        fit = attempt.fit
-        if not attempt.settings.verify or not self.checker.is_cheap:
-            attempt.usual_error = fit.residual * (_USUAL_RATIO if attempt.settings.verify else 1)
+        fit, verify = attempt.fit, attempt.settings.verify
+        if not verify or not self.checker.is_cheap:
+            attempt.usual_error = fit.residual * (_USUAL_RATIO if verify else 1)
             return attempt.usual_error
         earlier, span = fit.stretch.earlier, fit.stretch.system.span
-        check = self.checker.check([*earlier, window], goal, since=len(earlier), rough=True)
+        check = self.checker.check([*earlier, window], attempt.goal, since=len(earlier), rough=True)
         attempt.estimate = check.estimate
         attempt.usual_error = float(np.median(check.fields)) if len(check.fields) else math.inf
-        return (
-            max(check.error, 0.7 * check.ends[-1])
-            if span and window.end < span[1] and len(check.ends)
-            else check.error
+        handed_on = span and window.end < span[1] and len(check.ends)
+        return max(check.error, MARGIN * check.ends[-1]) if handed_on else check.error
+
+    def _record(self, attempt: Attempt, window: Window, error: float | None) -> None:
+        fit = attempt.fit
+        self._latest = (fit.residual * self.gauge.ratio if error is None else error, window)
+        if self._measured and self._measured[1].end != window.end:
+            self._measured = None
+        if error is not None and (not self._measured or error < self._measured[0]):
+            self._measured = self._latest
+        stage = fit.stepper.stage + (
+            f", window {len(fit.stretch.earlier) + 1}" if fit.stretch.earlier else ""
         )
-
-    def _remember(self, window: Window, error: float, measured: bool) -> None:
-        assert isinstance(window.fields, Model)
-        same = self.best is not None and self.best[1].end == window.end
-        continued = (
-            same and self.best is not None and self.best[1].fields.ansatz.lifts == window.fields.ansatz.lifts
-        )  # type: ignore[attr-defined]
-        if (
-            not same
-            or self.best is None
-            or error < self.best[0]
-            or (measured and continued and not self._measured)
-        ):
-            self.best, self._measured = (error, window), measured
-
-
-def _stalled(residuals: list[float], patience: int, goal: float, spells: float = _SPELLS) -> bool:
-    if len(residuals) <= patience + 1:
-        return False
-    now, before = min(residuals[-patience:]), min(residuals[1:-patience])
-    if not 0 < now < math.inf or not goal > 0:
-        return True
-    return math.log(before / now) * spells < math.log(max(now / goal, 1.5))
+        measured = error if attempt.settings.verify and self.checker.is_cheap else None
+        attempt.run.record(stage, fit.trained or fit.fresh.losses, fit.stepper.term_weights, measured)

@@ -24,12 +24,12 @@ _MOST_PIECE_INPUTS = 8
 
 
 def is_linear(system: System) -> bool:
-    residuals = [term.residual for term in (*system.equations, *system.conditions)]
+    residuals = [term.residual for term in system.terms]
     return not any(has_fields(partial(residual, slot)) for residual in residuals for slot in slots(residual))
 
 
 def hidden_layers(system: System, settings: Settings) -> tuple[int, ...]:
-    """Small to begin with, since a step costs the cube of the size. Fronts need depth; smooth fields, width."""
+    """Small at first, since a step costs the cube of the size. Fronts need depth; smooth fields, width."""
     dimension = len(system.coordinates)
     if settings.optimizer == "adam-lbfgs":
         width, depth = 16, 4 if dimension > 1 else 3
@@ -109,7 +109,7 @@ def first_model(
     ]
     multipliers = []
     for name, (_, multiplier, met), spread in zip(system.fields, parts, scales.spreads, strict=True):
-        # Where two built-in faces meet, the multiplier vanishes twice over, faster than a singular field does.
+        # Where two built-in faces meet, the multiplier vanishes twice: faster than a singular field does.
         built = {patch for c in stretch.conditions if c.name in met for patch in c.patches}
         eased = [place for place in places if place.patches and built.issuperset(place.patches)]
         # A field of lower order than the rest, as pressure is, is as singular as their gradient.

@@ -5,69 +5,74 @@ from __future__ import annotations
 import numpy as np
 
 from pinnpoint.notation import field
-from pinnpoint.problem import Problem, Window, interior_sites
+from pinnpoint.problem import Fields, Problem, System, interior_sites
+from pinnpoint.training.attempt import Attempt
 from pinnpoint.training.checking import Check
-from pinnpoint.training.marching import March
+from pinnpoint.training.design import is_linear
 from pinnpoint.training.run import RESUME, Stop
-from pinnpoint.training.stretch import Stretch
 
-_RUNAWAY = (
-    100.0  # a size or a slope this many times the starting one, in ever shorter windows, is running away
-)
-_SHOCK = 25.0
+# A field this many times its starting size, in a window this small a share of the span, is blowing up.
+_BLOWN_UP, _TINY_WINDOW = 100.0, 1e-3
+_SHOCK = 12.0  # a slope of this many spreads across half of the domain
+_LARGE_RESIDUAL = 1e-3
 
 
 def interrupted() -> Stop:
     return Stop("training was interrupted.", "Resume to go on (--resume).")
 
 
-def explain(error: Stop | KeyboardInterrupt, march: March) -> Stop:
+def runaway(attempt: Attempt) -> Stop | None:
+    """What to say if the solution itself is ceasing to be smooth or finite."""
+    stretch, system = attempt.fit.stretch, attempt.fit.stretch.system
+    if not (system.span and stretch.span and stretch.earlier) or is_linear(system):
+        return None
+    (start, end), first, last = stretch.span, stretch.earlier[0], stretch.earlier[-1]
+    short = end - start < _TINY_WINDOW * (system.span[1] - system.span[0])
+    early = max(_peak(system, first.fields, time) for time in (first.start, first.end))
+    if short and _peak(system, last.fields, start) > _BLOWN_UP * early:
+        return Stop(
+            f"The solution appears to blow up, {start - system.span[0]:.4g} units of time from its start.",
+            "End the time span before that.",
+        )
+    if system.order(axes=system.space) == 1 and attempt.fit.drawn.survey.steepest > _SHOCK:
+        return Stop(
+            "The solution steepens into a shock, which a smooth network cannot represent and the equation "
+            "as written does not define.",
+            "Add a small diffusion term, end the time span earlier, or use a finite-volume solver.",
+        )
+    return None
+
+
+def _peak(system: System, fields: Fields, time: float) -> float:
+    sites = interior_sites(system, 512, np.random.default_rng(0), (time, time))
+    values = fields.read(list(map(field, system.fields)), sites.points, sites.piece)
+    return float(np.nanmax(np.abs(values), initial=0.0))
+
+
+def explain(error: Stop | KeyboardInterrupt, attempt: Attempt | None, first_pass: bool) -> Stop:
+    """A stop for want of time or of remedies, with its likely cause. Other stops explain themselves."""
     if isinstance(error, KeyboardInterrupt):
         return interrupted()
-    attempt, system, settings = march.attempt, march.system, march.run.settings
-    if attempt is None or (error.advice and error.advice != RESUME):
+    if attempt is None or error.advice not in ("", RESUME):
         return error
-    fit, reason = attempt.fit, error.reason
-    if system.span and fit.stretch.span:
-        start, end = fit.stretch.span
-        length = system.span[1] - system.span[0]
-        first = Stretch(system, system.span)
-        if (
-            end - start < 1e-3 * length
-            and march.windows
-            and _peak(first, march.windows[-1]) > _RUNAWAY * _peak(first, march.windows[0], True)
-        ):
-            return Stop(
-                f"{reason} The solution appears to blow up: it grows without bound after {start - system.span[0]:.4g} units of time.",
-                "End the time span before that.",
-            )
-        if system.order(axes=system.space) == 1 and fit.drawn.survey.steepest > _SHOCK:
-            return Stop(
-                f"{reason} The solution steepens into a shock, which a smooth network cannot represent and "
-                "the equation as written does not define.",
-                "Add a small diffusion term, end the time span earlier, or use a finite-volume solver.",
-            )
-        if end < system.span[1] and not march.plan:
-            reason += f" Training had covered {(start - system.span[0]) / length:.0%} of the time span."
+    if cause := runaway(attempt):
+        return Stop(f"{error.reason} {cause.reason}", cause.advice)
+    fit, reason, span = attempt.fit, error.reason, attempt.fit.stretch.system.span
+    if first_pass and span and fit.stretch.span and fit.stretch.span[1] < span[1]:
+        covered = (fit.stretch.span[0] - span[0]) / (span[1] - span[0])
+        reason += f" Training had covered {covered:.0%} of the time span."
     if error.advice:
         return Stop(reason, error.advice)
-    if settings.width:
+    if attempt.settings.width:
         return Stop(reason, "Set a larger width, or leave it to pinnpoint.")
-    if min(fit.residuals) > 1e-3:
+    if min(fit.residuals) > _LARGE_RESIDUAL:
         worst = max(fit.fresh.losses, key=fit.fresh.losses.__getitem__)
         return Stop(
             f"{reason} The residual stays large, most of all in {worst}: the equations and conditions may "
             "contradict each other, or the solution may not be smooth.",
             "Check that a solution exists, such as that sources and fluxes balance.",
         )
-    return Stop(reason, "Loosen tol, or try a classical solver (pinnpoint compare).")
-
-
-def _peak(stretch: Stretch, window: Window, at_start: bool = False) -> float:
-    system, time = stretch.system, window.start if at_start else window.end
-    sites = interior_sites(system, 512, np.random.default_rng(0), (time, time))
-    values = window.fields.read(list(map(field, system.fields)), sites.points, sites.piece)
-    return float(np.nanmax(np.abs(values), initial=0.0))
+    return Stop(reason, "")
 
 
 def error_place(problem: Problem, check: Check) -> str:

@@ -81,7 +81,7 @@ def _is_smooth(stretch: Stretch, value: Expr) -> bool:
     for name in sorted(coordinates_in(value)):
         axis = stretch.system.coordinates.index(name)
         points = sites.points.copy()
-        points[:3, axis] = np.linspace(*stretch.bounds[:, axis], 3)
+        points[:3, axis] = stretch.along(axis, 3)
         trees = [derivative(value, [name] * n) for n in range(stretch.system.order(axes=[name]) + 2)]
         values = np.abs(evaluate(stretch.system, trees, Sites(points, sites.piece)))
         if not np.isfinite(values).all() or (values.max(axis=1) > _SPIKINESS * values.mean(axis=1)).any():
@@ -150,7 +150,7 @@ def build_in(
     ]
     offers.sort(key=lambda offer: (offer[1][0].order, offer[1][0].axis == TIME))
     chosen: list[_Face] = []
-    lift, multiplier, met = number(centre), ONE, []
+    lift, multiplier, met = number(centre), ONE, list[str]()
     for condition, faces in offers:
         # A slope can be built in only on top of the value at the same end.
         if all(f.order == sum((g.axis, g.side) == (f.axis, f.side) for g in chosen) for f in faces):

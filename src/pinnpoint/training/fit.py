@@ -101,8 +101,8 @@ class Fit:
 
     def change(self, model: Model, stretch: Stretch | None = None) -> None:
         """Go on with another network, or on another stretch, and judge progress afresh."""
-        if model.ansatz.network != self.model.ansatz.network and hasattr(self.stepper, "lbfgs"):
-            self.stepper = make_stepper(self.run, model.ansatz.network.size, self.stepper.equations)  # type: ignore[attr-defined]
+        if model.ansatz.network != self.model.ansatz.network:
+            self.stepper.forget()
         if stretch and stretch.span != self.stretch.span:
             self._grid = Grid.even(stretch, self.foci)
         self.model, self.stretch, self.residuals = model, stretch or self.stretch, []

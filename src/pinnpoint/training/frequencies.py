@@ -35,8 +35,7 @@ def waves(phase: Expr) -> list[Expr]:
 
 def _data(stretch: Stretch) -> list[Expr]:
     """The sources and the stated values."""
-    terms = [*stretch.system.equations, *stretch.system.conditions]
-    plain = [term.residual for term in terms if not term.residual.has("integral", "normal")]
+    plain = [term.residual for term in stretch.system.terms if not term.residual.has("integral", "normal")]
     return [substitute(residual, dict.fromkeys(slots(residual), ZERO)) for residual in plain]
 
 
@@ -53,7 +52,7 @@ def _is_periodic(stretch: Stretch, phase: Expr) -> bool:
 def stated_phases(stretch: Stretch) -> list[Expr]:
     """The fast phases that the problem states: those of its sines, and the free waves of u_xx + k^2 u."""
     system = stretch.system
-    residuals = [term.residual for term in (*system.equations, *system.conditions)]
+    residuals = [term.residual for term in system.terms]
     phases = [
         add(*(part for part in summands(expr.args[0]) if part.op != "number"))
         for expr in find(residuals, "call")
@@ -111,7 +110,7 @@ def residual_phases(stretch: Stretch, fields: Fields, rng: np.random.Generator) 
         points = np.repeat(
             stretch.survey.points[rng.choice(len(stretch.survey), _LINES)], _LINE_POINTS, axis=0
         )
-        points[:, axis] = np.tile(np.linspace(*stretch.bounds[:, axis], _LINE_POINTS + 2)[1:-1], _LINES)
+        points[:, axis] = np.tile(stretch.along(axis, _LINE_POINTS + 2)[1:-1], _LINES)
         piece = system.geometry.locate(points[:, : len(system.space)])
         values = np.zeros((len(system.equations), len(points)))
         residuals = [equation.residual for equation in system.equations]

@@ -12,18 +12,17 @@ from pinnpoint.networks import Model
 from pinnpoint.problem import System, Window
 from pinnpoint.training.attempt import Attempt
 from pinnpoint.training.checking import Check
-from pinnpoint.training.converge import Converger
+from pinnpoint.training.converge import MARGIN, Converger
 from pinnpoint.training.frequencies import starting_rate
 from pinnpoint.training.run import Run
 from pinnpoint.training.scales import estimate_scales
 from pinnpoint.training.stretch import Stretch, whole
 
-MARGIN = 0.7  # training aims this far below tol, since the estimate has an error of its own
 _FIRST_RADIANS = 8.0  # how far the fields may turn, at their starting rate, in the first window
-_EASY_ROUNDS, _HARD_ROUNDS = 5, 12
+_EASY_ROUNDS, _HARD_ROUNDS = 5, 12  # the next window doubles after the first, and stays after the second
 _WARY_WINDOWS = 2  # after a window has proved too long, this many grow only gently
 _BRIEF = 0.02  # of the span: a first window this short shows too little of the fields to judge errors by
-_LEAST_SHARE = 0.05
+_LEAST_SHARE = 0.05  # of the tolerance: asking less of each of many windows is left to a later pass
 _FINEST_TARGET = 1e-11
 
 
@@ -92,7 +91,7 @@ class March:
             if isinstance(model, Model) and model.ansatz.network.layers(model.weights)[-1].any()
             else None
         )
-        self.converger.best, before = None, self.attempt if self.windows else None
+        before = self.attempt if self.windows else None
         self.attempt = Attempt(self.run, stretch, trained, before)
         first = len(self.run.history)
         if not self.windows and not self.plan:

@@ -18,10 +18,11 @@ from pinnpoint.training import diagnosis
 from pinnpoint.training.attempt import Attempt
 from pinnpoint.training.checking import Check, Checker
 from pinnpoint.training.policy import describe_network
-from pinnpoint.training.run import RESUME, Run, Stop, finite
+from pinnpoint.training.run import RESUME, STEPS_TAKEN, Run, Stop, finite
 from pinnpoint.training.steppers import optimizer_for
 from pinnpoint.training.stretch import rms, whole
 
+_LOOSEN = "Loosen tol, or try the classical solver (pinnpoint compare)."
 _MOST_RECORDS = 2000
 
 
@@ -39,13 +40,9 @@ class Outcome:
 def judge(check: Check, stop: Stop | None, run: Run) -> tuple[Verdict, str, str]:
     """The verdict, its reason and the advice. Only a trusted estimate within tol is `verified`."""
     if not run.settings.verify:
-        cut_short = stop if stop and stop.advice not in ("", RESUME) and "steps" not in stop.reason else None
-        reason = "no check was asked for, so the error is unknown."
-        return (
-            "unchecked",
-            f"{cut_short.reason} N{reason[1:]}" if cut_short else reason,
-            cut_short.advice if cut_short else "",
-        )
+        if stop and stop.advice not in ("", RESUME) and stop.reason != STEPS_TAKEN:
+            return "unchecked", f"{stop.reason} No check was asked for, so the error is unknown.", stop.advice
+        return "unchecked", "no check was asked for, so the error is unknown.", ""
     if check.error <= run.settings.tol and not check.doubt:
         return "verified", "", ""
     reason, advice = (stop.reason, stop.advice) if stop else ("", "")
@@ -56,13 +53,11 @@ def judge(check: Check, stop: Stop | None, run: Run) -> tuple[Verdict, str, str]
         return "inaccurate", reason.strip(), "Remove that condition, or correct its value."
     if check.doubt:
         reason = f"{reason} The error estimate cannot be trusted: {check.doubt}".strip()
-        advice = (
-            advice
-            or "Check that the problem has exactly one solution, or compare with a reference of your own."
-        )
+        if not advice or (advice == RESUME and check.error == math.inf):
+            advice = f"Check that the problem has exactly one smooth solution. {advice}".strip()
     known_wrong = math.isfinite(check.error) and check.error > run.settings.tol
     if known_wrong and (not check.doubt or check.error > 3 * run.settings.tol):
-        return "inaccurate", reason or "more training did not lower the error.", advice or "Loosen tol."
+        return "inaccurate", reason or "more training did not lower the error.", advice or _LOOSEN
     return "unchecked", reason, advice
 
 
@@ -77,7 +72,7 @@ def collocation_details(
     }
     if attempt is None:
         return details
-    fit, texts = attempt.fit, {term.name: term.text for term in (*system.equations, *system.conditions)}
+    fit, texts = attempt.fit, {term.name: term.text for term in system.terms}
     texts |= {joint.name: f"{joint.quantity!r} across the joints" for joint in system.joints}
     exact = {
         name for window in windows if isinstance(window.fields, Model) for name in window.fields.ansatz.exact

@@ -25,6 +25,8 @@ class Stop(Exception):
         self.reason, self.advice = reason, advice
 
 
+_LEAST_KEPT, _MOST_KEPT = 0.05, 0.4  # of the budget
+STEPS_TAKEN = "the set number of steps was taken."
 RESUME = "Resume with more time (--resume --max-seconds S), or loosen tol."
 
 
@@ -50,11 +52,16 @@ class Run:
     def deadline(self) -> float:
         return self.began + self.settings.max_seconds
 
+    @property
+    def is_spent(self) -> bool:
+        """Whether only the time kept back for the last check is left."""
+        budget = self.settings.max_seconds
+        return self.seconds > budget - min(max(self.reserve, _LEAST_KEPT * budget), _MOST_KEPT * budget)
+
     def spend(self) -> None:
         """Call before each step. Raises Stop when the budget is spent."""
-        budget = self.settings.max_seconds
-        if self.seconds > budget - min(max(self.reserve, 0.05 * budget), 0.4 * budget):
-            raise Stop(f"the budget of {budget:g} s was spent.", RESUME)
+        if self.is_spent:
+            raise Stop(f"the budget of {self.settings.max_seconds:g} s was spent.", RESUME)
         self.steps += 1
 
     def note(self, name: str, detail: str) -> None:

@@ -75,7 +75,10 @@ class Grid:
 
     @staticmethod
     def even(stretch: Stretch, foci: Sequence[Focus] = ()) -> Grid:
-        return Grid(np.linspace(*stretch.bounds, len(_QUANTILES)).T, tuple(foci))
+        return Grid(
+            np.array([stretch.along(axis, len(_QUANTILES)) for axis in range(len(stretch.lengths))]),
+            tuple(foci),
+        )
 
     def following(self, points: np.ndarray) -> Grid:
         edges = self.edges.copy()

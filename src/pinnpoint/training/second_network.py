@@ -13,7 +13,7 @@ from pinnpoint.classical.results import ErrorEstimate
 from pinnpoint.errors import ClassicalFailure
 from pinnpoint.networks import Model, Network
 from pinnpoint.notation import field
-from pinnpoint.problem import Settings, Sites, System, Timeline, Window, interior_sites
+from pinnpoint.problem import Fields, Settings, Sites, System, Timeline, Window, interior_sites
 from pinnpoint.training.fit import Fit
 from pinnpoint.training.run import Run, Stop
 from pinnpoint.training.scales import estimate_scales
@@ -30,7 +30,7 @@ _ROUNDING = 1e-11  # a scaled residual below this cannot be bettered
 
 @dataclass
 class SecondNetwork:
-    """Each window's network is widened and trained on, on other points, from the bettered window before it."""
+    """Each window's network, widened and trained further on other points from the bettered window before."""
 
     system: System
     run: Run
@@ -61,21 +61,18 @@ class SecondNetwork:
             better.append(stretch.window(model))
             shares.append(share)
 
-        def error(sites: Sites, first: Window | Timeline, second: Window | Timeline) -> np.ndarray:
+        def error(sites: Sites, first: Fields, second: Fields) -> np.ndarray:
             wanted = list(map(field, self.system.fields))
-            a, b = (
-                getattr(side, "fields", side).read(wanted, sites.points, sites.piece)
-                for side in (first, second)
-            )
+            a, b = (side.read(wanted, sites.points, sites.piece) for side in (first, second))
             return (np.array(b) - np.array(a)).T
 
         means, finals = [], []
         for first, second in zip(windows[since:], better[since:], strict=True):
             sites = interior_sites(self.system, _POINTS, run.rng, (first.start, first.end))
-            means.append(np.sqrt(np.mean(error(sites, first, second) ** 2, axis=0)))
+            means.append(np.sqrt(np.mean(error(sites, first.fields, second.fields) ** 2, axis=0)))
             if self.system.span:
                 sites.points[:, -1] = first.end
-            finals.append(np.sqrt(np.mean(error(sites, first, second) ** 2, axis=0)))
+            finals.append(np.sqrt(np.mean(error(sites, first.fields, second.fields) ** 2, axis=0)))
         sites = interior_sites(self.system, _POINTS, run.rng, (windows[since].start, windows[-1].end))
         values = error(sites, Timeline(tuple(windows)), Timeline(tuple(better)))
         share = max(shares)

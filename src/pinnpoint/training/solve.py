@@ -90,10 +90,10 @@ def resolve_settings(problem: Problem, given: dict[str, Any], resume: Solution |
     chosen = chosen.updated(
         {"method": chosen.method or ("galerkin" if problem.to_dict().get("tests") else "collocation")}
     )
-    read = all_slots([term.residual for term in (*system.equations, *system.conditions)])
+    read = all_slots([term.residual for term in system.terms])
     if chosen.activation != "auto":
         check_activation(chosen.activation, highest_order(read) if chosen.method == "collocation" else 0)
-    names = [term.name for term in (*system.equations, *system.conditions, *system.joints)]
+    names = [term.name for term in system.terms] + [joint.name for joint in system.joints]
     for name in chosen.weights or ():
         if name not in names + list(map(hand_over_name, system.state)):
             raise ProblemError(

@@ -11,7 +11,7 @@ from pinnpoint.optimize import LBFGS, Adam, Evaluation, GaussNewton, Objective, 
 from pinnpoint.problem import Settings
 from pinnpoint.training.run import Run
 
-# A Gauss-Newton step costs the cube of this: about four seconds here, with 130 MB for each matrix.
+# A Gauss-Newton step costs the cube of this: a few seconds on a laptop, with 130 MB for each matrix.
 MOST_GAUSS_NEWTON_WEIGHTS = 4000
 GAUSS_NEWTON_ROUND, ADAM_ROUND, LBFGS_ROUND = 5, 100, 200
 ADAM_STEPS, LEARNING_RATE = 1000, 5e-3
@@ -31,6 +31,10 @@ class Stepper(Protocol):
         ...
 
     def round(self, here: Evaluation) -> Evaluation: ...
+
+    def forget(self) -> None:
+        """Drop whatever was learned about particular weights, since the network has changed."""
+        ...
 
 
 def optimizer_for(settings: Settings, weights: int) -> str:
@@ -60,6 +64,9 @@ class GaussNewtonStepper:
     @property
     def finished(self) -> bool:
         return self.run.settings.steps is not None and self.taken >= self.run.settings.steps
+
+    def forget(self) -> None:
+        """The damping is all it knows, and a grown network starts in the same valley."""
 
     def round(self, here: Evaluation) -> Evaluation:
         for _ in range(self.run.settings.resample_every or GAUSS_NEWTON_ROUND):
@@ -98,6 +105,9 @@ class ClassicalStepper:
         settings = self.run.settings
         planned = math.inf if settings.lbfgs_steps is None else self.adam_steps + settings.lbfgs_steps
         return self.taken >= min(planned, math.inf if settings.steps is None else settings.steps)
+
+    def forget(self) -> None:
+        self.adam, self.lbfgs = Adam(self.adam.rate), LBFGS()
 
     def round(self, here: Evaluation) -> Evaluation:
         settings, stage = self.run.settings, self.stage

@@ -90,6 +90,10 @@ class Stretch:
         assert self.span
         return Stretch(self.system, (self.span[0], end), self.earlier)
 
+    def along(self, axis: int, count: int) -> np.ndarray:
+        """Evenly spaced values of one coordinate, ends included."""
+        return np.linspace(self.bounds[0, axis], self.bounds[1, axis], count)
+
     def unit(self, name: str) -> Expr:
         """The coordinate, moved and scaled to run from -1 to 1."""
         centre = self.bounds[:, self.system.coordinates.index(name)].mean()

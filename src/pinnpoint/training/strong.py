@@ -14,14 +14,14 @@ from pinnpoint.training.converge import Converger
 from pinnpoint.training.marching import March, Planned, tightened
 from pinnpoint.training.policy import LOST
 from pinnpoint.training.reporting import Outcome, collocation_details
-from pinnpoint.training.run import Run, Stop
+from pinnpoint.training.run import STEPS_TAKEN, Run, Stop
 from pinnpoint.training.scales import estimate_scales
 from pinnpoint.training.stretch import Stretch, whole
 
 _MOST_DOUBTS = 2  # a smaller, smoother residual often settles a doubt, but not one about the problem itself
-_FAR_OFF = 3.0
 _MOST_PASSES = 12
 _ACCEPTED = 0.85  # of tol; while there is time, an estimate closer to tol than this is improved on
+_FAR_OFF = 3.0  # times tol: a rough estimate is enough to call this inaccurate
 
 
 @dataclass(frozen=True)
@@ -32,72 +32,63 @@ class _Candidate:
 
 
 def train_strong(problem: Problem, run: Run, resumed: Solution | None) -> Outcome:
-    system, tol = problem.system, run.settings.tol
+    system, tol, verify = problem.system, run.settings.tol, run.settings.verify
     checker = Checker(problem, run, estimate_scales(whole(system)).spreads)
-    if run.settings.verify and not checker.is_cheap:
+    if verify and not checker.is_cheap:
         run.reserve = math.inf
     converger, candidates, stop = Converger(checker), list[_Candidate](), None
     march = March(run, system, converger, [Planned(window) for window in resumed.windows] if resumed else ())
     try:
         for _ in range(_MOST_PASSES):
             windows = tuple(march.complete())
-            check = checker.check(windows, tol) if run.settings.verify else Check(math.inf)
+            check = checker.check(windows, tol) if verify else Check(math.inf)
             candidates.append(_Candidate(windows, check, march.attempt))
             doubts = sum(bool(c.check.doubt) and c.check.error <= tol for c in candidates)
-            if (
-                not run.settings.verify
-                or (check.error <= _ACCEPTED * tol and not check.doubt)
-                or doubts > _MOST_DOUBTS
-            ):
+            if not verify or (check.error <= _ACCEPTED * tol and not check.doubt) or doubts > _MOST_DOUBTS:
+                break
+            if march.attempt and march.attempt.counted:
+                stop = Stop(STEPS_TAKEN, "Leave the number of steps to pinnpoint.")
                 break
             why = check.doubt or f"the whole has an estimated error of {check.error:.1e}"
             run.note("tighter windows" if len(windows) > 1 else "more training", why.rstrip("."))
             march = March(run, system, converger, tightened(march, check))
     except (Stop, KeyboardInterrupt) as error:
-        stop = diagnosis.explain(error, march)
+        stop = diagnosis.explain(error, march.attempt, first_pass=not march.plan)
+        hurried = isinstance(error, KeyboardInterrupt) or run.is_spent
+        # A half-finished pass over many windows is no better than the whole one before it.
         unfinished = [_covering(march)] if not candidates or len(march.plan) == 1 else []
-        unfinished += [resumed.windows] if resumed and not candidates else []
-        for windows in unfinished:
-            candidates.append(_Candidate(windows, _last_check(checker, windows, run), march.attempt))
-    best = min(candidates, key=lambda c: (bool(c.check.doubt) and c.check.error <= tol, c.check.error))
-    verified = [c for c in candidates if c.check.error <= tol and not c.check.doubt]
-    best = (
-        best if verified or stop or not run.settings.verify else min(candidates, key=lambda c: c.check.error)
-    )
-    return Outcome(
-        best.windows, best.check, stop, checker, collocation_details(run, system, best.windows, best.attempt)
-    )
+        for windows in unfinished + ([resumed.windows] if resumed and not candidates else []):
+            candidates.append(_Candidate(windows, _last_check(checker, windows, hurried), march.attempt))
+    best = min(candidates, key=lambda c: (c.check.error > tol or bool(c.check.doubt), c.check.error))
+    details = collocation_details(run, system, best.windows, best.attempt)
+    return Outcome(best.windows, best.check, stop, checker, details)
 
 
-def _last_check(checker: Checker, windows: tuple[Window, ...], run: Run) -> Check:
+def _last_check(checker: Checker, windows: tuple[Window, ...], hurried: bool) -> Check:
+    """Fields that are far off need no careful measuring, if there is little time for it."""
+    run = checker.run
+    if not run.settings.verify:
+        return Check(math.inf)
     try:
-        if not run.settings.verify:
-            return Check(math.inf)
-        # Fields that are far off need no careful measuring, and there is little time for it.
-        tol = run.settings.tol
-        rough = checker.check(windows, tol, rough=True) if checker.is_cheap else Check(0.0)
-        if _FAR_OFF * tol < rough.error < math.inf and (
-            rough.error > LOST or run.seconds > run.settings.max_seconds
-        ):
+        rough = checker.check(windows, run.settings.tol, rough=True) if checker.is_cheap else Check(0.0)
+        far_off = _FAR_OFF * run.settings.tol < rough.error < math.inf
+        if far_off and hurried and (rough.error > LOST or run.seconds > run.settings.max_seconds):
             return rough
-        check = checker.check(windows, tol)
-        return rough if check.error == math.inf and _FAR_OFF * tol < rough.error < math.inf else check
+        check = checker.check(windows, run.settings.tol)
     except KeyboardInterrupt:
         return Check(math.inf, "the check was interrupted.")
+    return rough if far_off and hurried and check.error == math.inf else check
 
 
 def _covering(march: March) -> tuple[Window, ...]:
     """The best fields so far, over the whole span: what was not reached keeps its plan, or is untrained."""
-    windows, span = list(march.windows), march.system.span
-    if (best := march.converger.best) and not any(window is best[1] for window in windows):
-        windows += [best[1]] if not windows or best[1].start >= windows[-1].end > windows[-1].start else []
+    best, span = march.converger.take_best(), march.system.span
+    windows = [*march.windows, *([best] if best else [])]
     reached = windows[-1].end if windows else span[0] if span else -math.inf
-    for planned in march.plan:
-        if planned.window.end > reached:
-            windows.append(
-                Window(max(reached, planned.window.start), planned.window.end, planned.window.fields)
-            )
-            reached = planned.window.end
+    for old in (planned.window for planned in march.plan):
+        if old.end > reached:
+            windows.append(Window(max(reached, old.start), old.end, old.fields))
+            reached = old.end
     if not windows or (span and reached < span[1]):
         stretch = Stretch(march.system, (reached, span[1]) if span else None, tuple(windows))
         windows.append(stretch.window(Attempt(march.run, stretch).fit.model))
