@@ -4,14 +4,15 @@ import re
 
 import numpy as np
 import pytest
-from training.known import POISSON, ROD, UNIT, not_verified, poisson, problem, true_error
+from training.known import ROD, SQUARE, UNIT, not_verified, poisson, problem, true_error
 
 FIXED_POINTS = {"resample_every": 0, "steps": 40}
 
 
 def test_a_tiny_loss_on_few_points_is_not_verified():
-    solution = not_verified(POISSON, points=2, **FIXED_POINTS)
-    report, error = solution.report, true_error(solution, poisson)
+    stated = problem(["-laplace(u) = 5*pi^2*sin(pi*x)*sin(2*pi*y)"], ["u = 0 on boundary"], SQUARE)
+    solution = not_verified(stated, points=4, **FIXED_POINTS)
+    report, error = solution.report, true_error(solution, lambda x, y: poisson(x, 2 * y))
     assert report.terms[0].loss < 1e-12
     assert error > 10 * report.tol
     assert report.verdict == "inaccurate"

@@ -10,6 +10,7 @@ from training.known import (
     FIN,
     HEAT,
     POISSON,
+    SQUARE,
     fin,
     heat,
     not_verified,
@@ -144,18 +145,18 @@ def test_adam_lbfgs_converges_with_conditions_as_penalties(given):
     assert true_error(solution, poisson) < 1e-2
 
 
-def test_adaptive_weights_succeed_where_equal_ones_fail():
-    """Short waves make the equation's gradients swamp the boundary's, which then goes unmet."""
-    source = "(1 - 17*pi^2)*sin(pi*x)*sin(4*pi*y)"
-    waves = problem([f"laplace(u) + u = {source}"], ["u = 0 on boundary"], {"x": (-1, 1), "y": (-1, 1)})
-    settings = {"adam_steps": 2500, "lbfgs_steps": 0, "points": 400, "width": 16, "depth": 2, "tol": 0.06}
-    settings |= {"exact_conditions": False, "seed": 1}
-    adaptive = pp.solve(waves, **settings)
-    equal = not_verified(waves, weights={"equations[0]": 1, "conditions[0]": 1}, **settings)
-    errors = [
-        true_error(s, lambda x, y: np.sin(np.pi * x) * np.sin(4 * np.pi * y)) for s in (adaptive, equal)
-    ]
-    assert errors[0] < 0.06 < errors[1]
+@pytest.mark.parametrize("seed", range(3))
+def test_adaptive_weights_succeed_where_equal_ones_fail(seed):
+    """Short waves make the equation's gradients swamp the boundary's, so the field stays near zero."""
+    ripple = problem(["laplace(u) = 0"], ["u = sin(7*pi*x) at y = 0", "u = 0 elsewhere"], SQUARE)
+    settings = {"adam_steps": 800, "lbfgs_steps": 0, "points": 300, "width": 12, "depth": 2, "tol": 0.06}
+    settings |= {"exact_conditions": False, "seed": seed}
+    solutions = pp.solve(ripple, **settings), not_verified(ripple, weights={}, **settings)
+    adaptive, equal = (
+        true_error(s, lambda x, y: np.sin(7 * np.pi * x) * np.exp(-7 * np.pi * y)) for s in solutions
+    )
+    assert adaptive < 0.06
+    assert equal > 0.1
 
 
 def test_a_weight_for_no_term_is_refused():

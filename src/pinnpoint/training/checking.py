@@ -36,6 +36,7 @@ POINTWISE = 10.0  # the misfit at one point may be this many times an RMS error
 # Early windows are judged against the fields' variation so far, since errors grow as the fields do,
 # but against no less than this share of what is still to come.
 _FORESEEN = 0.03
+_SECOND_OPINION_SECONDS = 15.0  # or as long as the solve has taken so far
 _LEAST_CHECK_SECONDS = 0.5
 
 
@@ -73,6 +74,7 @@ class Checker:
         self.foreseen = np.zeros(
             len(natural)
         )  # each field's standard deviation over the whole span, if known
+        self._doubted = False
         self._waiting, self._estimators = estimators(self.system, run), list[Estimator]()
 
     def moments(self, windows: Sequence[Window]) -> tuple[np.ndarray, np.ndarray]:
@@ -149,8 +151,11 @@ class Checker:
             if rough or not estimate.doubt:
                 return estimate
             outcomes.append(estimate)
-            if time.perf_counter() > deadline or (estimate.rms / spreads).max() > 3 * tol:
+            # More training settles most doubts sooner than a second opinion would.
+            first_doubt, self._doubted = not self._doubted, True
+            if first_doubt or time.perf_counter() > deadline or (estimate.rms / spreads).max() > 3 * tol:
                 break
+            deadline = min(deadline, time.perf_counter() + max(_SECOND_OPINION_SECONDS, self.run.seconds))
         best = min(outcomes, key=lambda outcome: isinstance(outcome, ClassicalFailure))
         if isinstance(best, ClassicalFailure):
             raise best

@@ -133,7 +133,9 @@ def tightened(march: March, check: Check) -> list[Planned]:
     """The next pass: each window's target falls by how much of its error survives into the whole."""
     tol, added = march.run.settings.tol, np.maximum(march.errors, _FINEST_TARGET)
     if len(march.windows) == 1 or not math.isfinite(check.error) or not np.isfinite(check.ends).all():
-        factor = np.clip(MARGIN * tol / check.error, 0.02, 0.6) if check.error > 0 else 0.3
+        factor = (
+            np.clip(MARGIN * tol / check.error, 0.02, 0.4 if check.doubt else 0.6) if check.error > 0 else 0.3
+        )
         return [Planned(window, error * factor) for window, error in zip(march.windows, added, strict=True)]
     growth = check.error / np.maximum(check.ends, added)
     calibration = check.error / (growth @ added)

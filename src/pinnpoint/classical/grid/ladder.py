@@ -25,7 +25,7 @@ from .task import Level, Task
 
 REFINEMENT = 1.5  # between grids; not two, so that they share few nodes
 _FEWEST_CELLS = 3  # in a segment
-_MOST_BYTES = (2e8, 2e8, 4e8, 1.5e9)  # in the factors, by dimension
+_MOST_BYTES = (2e8, 2e8, 1.5e9, 1.5e9)  # in the factors, by dimension
 _SOLVED_SHARE = 0.7  # the cells that an earlier solve places, as a share of the planned number
 _STEADY_GAIN = 2.0  # near a resonance, the response grows far more than this with every refinement
 _SAME_IMBALANCE = 0.2  # one that the grid causes falls by more than this with every refinement

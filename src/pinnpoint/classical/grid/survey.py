@@ -22,6 +22,7 @@ from .spacing import Spacing
 _PROBES, _FEWEST_PROBES = 96, 12  # along an axis, and in one segment
 _NEAR_ENDS = 0.5 * 6.0 ** -np.arange(1.0, 6)  # of a probe's spacing
 _AROUND_PEAK = np.sinh(np.linspace(-8.1, 8, 48))  # in widths
+_PIN_CORE = 1e-3  # of the axis: cells shrink toward a pin down to about this
 _LINES = 8
 _NEAR_FACE = 0.01  # the distance of the lines beside each face, and so the share that they stand for
 _ROUNDS, _CROWDED = 8, 0.04  # an interval with this share of a signal's roughness is probed again
@@ -175,6 +176,10 @@ class Surveyor:
             order = np.argsort(x := np.append(x, more))
             x, values = x[order], np.dstack([values, self._signals(fields, axis, lines, more)])[:, :, order]
         blend = sum(_normalised(group.max(axis=0)) for group in (shares[:count], shares[count:]))
+        for pin in system.conditions_of("pin") if len(system.space) > 1 and not in_time else ():
+            # The error at a pin shifts the whole field, so it is needed to more digits than elsewhere.
+            if (position := dict(pin.fixed).get(system.space[axis])) is not None:
+                blend += _normalised(np.diff(np.arcsinh((x - position) / (_PIN_CORE * extent))))
         rises = np.diff(signals, axis=2)
         signs = np.where(np.abs(rises) > noise, np.sign(rises), 0)[np.array(weights) == 1]
         turns = int((signs[:, 1:] * signs[:, :-1] < 0).sum(axis=1).max())
