@@ -54,6 +54,10 @@ class NotConverged(PinnpointError):
         super().__init__(message)
         self.solution = solution
 
+    def __reduce__(self) -> tuple[type[NotConverged], tuple[str, Any]]:
+        """So that it can come back from a worker process."""
+        return type(self), (str(self), self.solution)
+
 
 def printable(text: str) -> str:
     """With each character that a terminal would act on spelt out, as in \\x1b."""

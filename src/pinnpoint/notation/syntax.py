@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, NoReturn, TypeVar
 
 from pinnpoint.errors import ProblemError
+from pinnpoint.notation.functions import UNARY
 
 LONGEST_TEXT = 20_000
 DEEPEST_NESTING = 60
@@ -102,6 +103,16 @@ class _Parser:
             message += ' Write an equation with one "=", and compare with < or >.'
         elif text in ("'", "′", "∂", "∇") or (kind == "quoted" and after_value):
             message += " Write derivatives as u_x, diff(u, x) or grad(u)."
+        elif before[1] == "boundary" and wanted == '"="' and self.tokens[self.position - 2][1] == "at":
+            message += ' Write "on boundary".'
+        elif text == "=" and self.position > 1 and self.tokens[self.position - 2][1] == "on":
+            message += f' Write "at {before[1]} = ..." for a position, and "on" before a name.'
+        elif text in ("when", "for", "if") and after_value:
+            message += ' Write "at t = 0" for where a condition holds, and where(a < b, p, q) for cases.'
+        elif wanted == "a name" and any(token[1] == "at" for token in self.tokens[: self.position]):
+            message += ' After "at", give each coordinate one value, as in "at x = 0, y = 1".'
+        elif before[1] in UNARY and kind in ("number", "name") and text not in RESERVED:
+            message += f" Write {before[1]}({text[:40]})."
         elif text == "," and before[0] == "number":
             message += " Write decimals with a point."
         elif after_value and (kind in ("number", "name") or text == "(") and text not in RESERVED:

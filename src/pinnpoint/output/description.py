@@ -5,17 +5,19 @@ from __future__ import annotations
 import numpy as np
 
 from pinnpoint.geometry import Box
-from pinnpoint.notation import TIME, ZERO
+from pinnpoint.notation import TIME, ZERO, Expr
 from pinnpoint.notation.tensors import Tensor
 from pinnpoint.output.sections import Section
 from pinnpoint.problem import Condition, Problem, Settings, System
 from pinnpoint.problem.conditions import describe_patch
+from pinnpoint.problem.deltas import loads_by_plane
 from pinnpoint.problem.evaluation import describe_point
 from pinnpoint.training.attempt import Attempt
 from pinnpoint.training.run import Run
 from pinnpoint.training.scales import Scales, describe_scales, estimate_scales
 from pinnpoint.training.singular import find_places
 from pinnpoint.training.stretch import whole
+from pinnpoint.training.unused import unused_settings
 
 _MOST_LISTED = 12
 
@@ -34,14 +36,7 @@ def describe(problem: Problem, settings: Settings) -> list[Section]:
         for condition in system.conditions
     ]
     conditions += [("", f"periodic in {name}", "every field", "built in") for name in system.periodic]
-    joints = [
-        (
-            joint.name,
-            repr(joint.quantity),
-            "continuous" if joint.load is ZERO else f"jumps by {-joint.load!r}",
-        )
-        for joint in system.joints
-    ]
+    joints = [(joint.name, repr(joint.quantity), _jump(system, joint.load)) for joint in system.joints]
     return [
         _domain(problem),
         _constants(problem),
@@ -50,7 +45,7 @@ def describe(problem: Problem, settings: Settings) -> list[Section]:
         Section("Joints between pieces", joints, ("name", "quantity", "across the joint")),
         Section("Singular places", places, note="The network gets inputs that follow the solution there."),
         _scales(problem, scales),
-        Section("Settings", _settings(settings)),
+        Section("Settings", _settings(settings, unused_settings(problem, settings))),
     ]
 
 
@@ -58,6 +53,15 @@ def _listed(items: list[str]) -> str:
     items = list(dict.fromkeys(items))
     more = f" and {len(items) - _MOST_LISTED} more" if len(items) > _MOST_LISTED else ""
     return ", ".join(items[:_MOST_LISTED]) + more
+
+
+def _jump(system: System, load: Expr) -> str:
+    jumps = [
+        f"{-strength!r} at {name} = {position:g}"
+        for (name, position), strength in loads_by_plane(system, load).items()
+        if strength is not ZERO
+    ]
+    return f"jumps by {_listed(jumps)}" if jumps else "continuous"
 
 
 def _domain(problem: Problem) -> Section:
@@ -162,10 +166,10 @@ def _scales(problem: Problem, scales: Scales) -> Section:
     )
 
 
-def _settings(settings: Settings) -> list[tuple[str, str]]:
-    default = Settings()
+def _settings(settings: Settings, unused: dict[str, str]) -> list[tuple[str, str]]:
+    default, remarks = Settings(), {name: f" (not used: {why})" for name, why in unused.items()}
     return [
-        (name, f"{value:g}" if isinstance(value, float) else str(value))
+        (name, (f"{value:g}" if isinstance(value, float) else str(value)) + remarks.get(name, ""))
         for name in settings.__struct_fields__
         if (value := getattr(settings, name)) != getattr(default, name) or name in ("tol", "max_seconds")
     ]

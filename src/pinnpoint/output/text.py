@@ -47,11 +47,13 @@ def report_sections(report: Report) -> list[Section]:
         for equation, terms in report.term_sizes.items()
         for index, (text, size) in enumerate(terms.items())
     ]
+    left_out = "Terms with second derivatives in space are left out, since elements give those only crudely."
+    note = left_out * (report.method == "galerkin")
     return [
         _fields(report),
         Section("Parts of the error", [(name, small(part)) for name, part in report.error_parts.items()]),
         _terms(report),
-        Section("Sizes of the equations' terms", sizes, ("equation", "term", "RMS")),
+        Section("Sizes of the equations' terms", sizes, ("equation", "term", "RMS"), note),
         _run(report),
         Section("Steps taken", _events(report.events), ("at", "step", "why")),
     ]
@@ -88,10 +90,11 @@ def _terms(report: Report) -> Section:
 
 def _run(report: Report) -> Section:
     windows = f", in {counted(report.windows, 'time window')}" if report.windows > 1 else ""
+    last = f" ({report.seconds:.3g} s since resuming)" * (report.total_seconds > report.seconds)
     rows = [
         ("method", ", ".join(filter(None, [report.method, report.optimizer]))),
         ("network", report.network + windows),
-        ("work", f"{counted(report.steps, 'step')}, {report.seconds:.3g} s, seed {report.seed}"),
+        ("work", f"{counted(report.steps, 'step')}, {report.total_seconds:.3g} s{last}, seed {report.seed}"),
         ("checked by", report.estimator),
     ]
     return Section("Run", [row for row in rows if row[1]])

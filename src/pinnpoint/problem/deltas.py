@@ -24,6 +24,7 @@ from pinnpoint.notation import (
     derivative,
     expand,
     field,
+    find,
     has_fields,
     number,
     partial,
@@ -124,8 +125,27 @@ def is_load(system: System, spike: Spike) -> bool:
 def load(system: System, spike: Spike) -> Expr:
     """The strength on the spike's own joint, and zero on the others."""
     ((name, position),) = spike.position.items()
+    return where(_on_plane(system, name, position), spike.strength, ZERO)
+
+
+def _on_plane(system: System, name: str, position: float) -> Expr:
     slack = 1e-9 * float(np.ptp(system.bounds[:, system.space.index(name)]))
-    return where(call("<", call("abs", coordinate(name) - position), slack), spike.strength, ZERO)
+    return call("<", call("abs", coordinate(name) - position), slack)
+
+
+def loads_by_plane(system: System, total: Expr) -> dict[tuple[str, float], Expr]:
+    """A sum of `load`s taken apart again: the strength for each coordinate and position."""
+    planes: dict[Expr, tuple[str, float]] = {}
+    for test in (switch.args[0] for switch in find(total, "where")):
+        for name in coordinates_in(test) & set(system.space):
+            for distance in (part.args[0] for part in find(test, "call") if part.data == "abs"):
+                offset = substitute(distance, {coordinate(name): ZERO})
+                if offset.op == "number" and test is _on_plane(system, name, -offset.data):
+                    planes[test] = (name, 0.0 - offset.data)
+    return {
+        planes[own]: substitute(total, {test: number(float(test is own)) for test in planes})
+        for own in sorted(planes, key=planes.__getitem__)
+    }
 
 
 def responses(system: System, spikes: Sequence[Spike]) -> dict[str, Expr]:

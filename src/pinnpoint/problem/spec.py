@@ -17,6 +17,7 @@ from pinnpoint.problem.settings import Settings, convert
 LARGEST_FILE = 1_000_000
 MOST_ENTRIES = 2000
 _NOT_YET = ("unknowns", "parameters", "tables", "inputs", "sensors")
+_UNQUOTED = ("Invalid value", "Expected newline", "Unclosed array")  # what tomllib makes of pi, or 2*pi
 
 
 class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -45,6 +46,8 @@ def make_spec(given: Mapping[str, Any]) -> Spec:
         if table in given:
             raise ProblemError(f"[{table}] is not supported yet: this version solves forward problems.")
     for table, entries in given.items():
+        if table in Settings.__struct_fields__:
+            raise ProblemError(f'"{table}" is a setting. Put it under [solver], or pass it to solve.')
         if isinstance(entries, Mapping) and table not in ("equations", "conditions"):
             for key in ("fields", "equations", "conditions"):
                 if key in entries and key not in given:
@@ -63,6 +66,8 @@ def read_tables(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(LARGEST_FILE + 1)
+        if path.suffix == ".pinn" and content.startswith(b"PK"):
+            raise ProblemError("this is a model file. Give the problem's TOML file.")
         if len(content) > LARGEST_FILE:
             raise ProblemError(f"the file is larger than the limit of {LARGEST_FILE:,} bytes for a problem.")
         text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
@@ -74,4 +79,5 @@ def read_tables(path: Path) -> dict[str, Any]:
     except RecursionError:
         raise ProblemError("the file is nested too deeply.") from None
     except ValueError as error:
-        raise ProblemError(f"not valid TOML: {error}.") from None
+        hint = ' Put text and expressions in quotes, as in "2*pi".' * str(error).startswith(_UNQUOTED)
+        raise ProblemError(f"not valid TOML: {error}.{hint}") from None

@@ -92,13 +92,13 @@ def with_table(solution: Solution, source: Any, **options: Any) -> Comparison:
         fields=_differences(solution, _read(solution, sites, Timeline(solution.windows)), truth),
         verdict=report.verdict,
         tol=report.tol,
-        seconds=report.seconds,
+        seconds=report.total_seconds,
     )
 
 
 def with_classical(solution: Solution, max_seconds: float | None) -> Comparison:
     report = solution.report
-    budget = max(_LEAST_SECONDS, 2 * report.seconds) if max_seconds is None else max_seconds
+    budget = max(_LEAST_SECONDS, 2 * report.total_seconds) if max_seconds is None else max_seconds
     if not budget > 0:
         raise ProblemError(f"max_seconds must be positive, not {budget:g}.")
     deadline = time.perf_counter() + budget
@@ -116,9 +116,9 @@ def with_classical(solution: Solution, max_seconds: float | None) -> Comparison:
     error = _worst(fields)
     conclusive = CLEARLY * timing.error <= error and math.isfinite(timing.error)
     matched = None
-    if conclusive and timing.seconds >= report.seconds:  # it was held to more digits than the network was
+    if conclusive and timing.seconds >= report.total_seconds:  # it was held to more digits than the network
         matched = _matching(
-            solution, sites, truth, timing, error, min(deadline, time.perf_counter() + report.seconds)
+            solution, sites, truth, timing, error, min(deadline, time.perf_counter() + report.total_seconds)
         )
     runs = [run for run in (timing, matched) if run and conclusive]
     return Comparison(
@@ -127,11 +127,11 @@ def with_classical(solution: Solution, max_seconds: float | None) -> Comparison:
         fields=fields,
         verdict=report.verdict,
         tol=report.tol,
-        seconds=report.seconds,
+        seconds=report.total_seconds,
         classical=timing,
         matched=matched,
         conclusive=conclusive,
-        classical_wins=any(run.error < error and run.seconds < report.seconds for run in runs),
+        classical_wins=any(run.error < error and run.seconds < report.total_seconds for run in runs),
         refutes=report.verdict == "verified" and conclusive and error - timing.error > 2 * report.tol,
     )
 

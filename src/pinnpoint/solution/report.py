@@ -73,6 +73,11 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
         return self.verdict == "verified" or not (self.check_requested or self.advice)
 
     @property
+    def total_seconds(self) -> float:
+        """With the time of the runs that this one resumed, which `steps` counts too."""
+        return self.seconds + max((e.seconds for e in self.events if e.name == "resumed"), default=0.0)
+
+    @property
     def headline(self) -> str:
         if self.estimated_error is None or self.verdict == "unchecked":
             return f"{self.verdict}: {self.reason}"

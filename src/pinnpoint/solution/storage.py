@@ -72,6 +72,8 @@ def read(path: Path, functions: Functions | None) -> dict[str, Any]:
     """The fields of a `Solution`."""
     try:
         with path.open("rb") as file:
+            if path.suffix == ".toml" and not zipfile.is_zipfile(file):
+                raise ModelFileError(f"{path} is a problem, not a model. Solve it, and give its .pinn file.")
             return _parse(path, file, functions or {})
     except OSError as error:
         raise ModelFileError(f"{path}: cannot read the model file: {error.strerror or error}.") from None

@@ -26,7 +26,8 @@ class Display:
 
     def record(self, record: Record) -> None:
         if record.estimated_error is not None:
-            self.error = f"{record.estimated_error:.1e}"
+            _, windowed, number = record.stage.partition(", window ")
+            self.error = f"{record.estimated_error:.1e}" + f" added by window {number}" * bool(windowed)
         if record.seconds - self.shown >= self.interval:
             self.shown = record.seconds
             self.show(record)

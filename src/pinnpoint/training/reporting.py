@@ -12,6 +12,7 @@ import numpy as np
 from pinnpoint.errors import DomainViolation
 from pinnpoint.networks import Model
 from pinnpoint.problem import Problem, System, Timeline, Window, evaluate
+from pinnpoint.problem.system import all_slots, highest_order
 from pinnpoint.solution import Record, Report, Solution, Term
 from pinnpoint.solution.report import Verdict
 from pinnpoint.training import diagnosis
@@ -94,14 +95,22 @@ def collocation_details(
     return details | {"terms": terms}
 
 
-def _term_sizes(system: System, windows: tuple[Window, ...]) -> dict[str, dict[str, float]]:
+def _term_sizes(system: System, windows: tuple[Window, ...], on_mesh: bool) -> dict[str, dict[str, float]]:
+    """Elements have no second derivatives worth quoting, so on a mesh the terms with any are left out."""
     sites, sizes = whole(system).survey, {}
     for equation in system.equations:
+        terms = {
+            text: term
+            for text, term in equation.terms
+            if not on_mesh or highest_order(all_slots([term]), axes=system.space) < 2
+        }
+        if not terms:
+            continue
         try:
-            values = evaluate(system, [term for _, term in equation.terms], sites, Timeline(windows))
+            values = evaluate(system, list(terms.values()), sites, Timeline(windows))
         except DomainViolation:
             continue
-        sizes[equation.name] = {text: rms(row) for (text, _), row in zip(equation.terms, values, strict=True)}
+        sizes[equation.name] = {text: rms(row) for text, row in zip(terms, values, strict=True)}
     return sizes
 
 
@@ -135,7 +144,7 @@ def conclude(problem: Problem, run: Run, outcome: Outcome) -> Solution:
             for n, m, s in zip(problem.fields, means, spreads, strict=True)
         },
         imbalance=finite(max(weighted) / min(weighted)) if weighted else None,
-        term_sizes=_term_sizes(problem.system, outcome.windows),
+        term_sizes=_term_sizes(problem.system, outcome.windows, run.settings.method == "galerkin"),
         events=run.events,
         history=_thinned(run.history),
         **outcome.details,

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from pinnpoint.errors import ProblemError
 from pinnpoint.optimize import LBFGS, Adam, Evaluation, GaussNewton, Objective, rebalanced
 from pinnpoint.problem import Settings
 from pinnpoint.training.run import Run
@@ -48,8 +50,23 @@ def make_stepper(run: Run, weights: int, equations: Collection[str]) -> Stepper:
     """`equations` names the terms against which the others are balanced."""
     fixed = dict(run.settings.weights or {})
     if optimizer_for(run.settings, weights) == "gauss-newton":
+        _check_memory(weights, run.settings.points if run.settings.method == "collocation" else None)
         return GaussNewtonStepper(run, GaussNewton(run.machine), fixed)
     return ClassicalStepper(run, equations, fixed)
+
+
+def _check_memory(weights: int, points: int | None) -> None:
+    """A step holds two square matrices, or with fewer points than weights two copies of the Jacobian."""
+    needed = 2 * 8 * weights * min(weights, points or weights)
+    try:
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, ValueError, OSError):  # not every system tells
+        return
+    if weights > MOST_GAUSS_NEWTON_WEIGHTS and needed > memory > 0:
+        raise ProblemError(
+            f"optimizer: Gauss-Newton needs {needed / 1e9:,.0f} GB for a network of {weights:,} weights, and "
+            f'this machine has {memory / 1e9:,.0f} GB. Use a smaller width or depth, or "adam-lbfgs".'
+        )
 
 
 @dataclass
