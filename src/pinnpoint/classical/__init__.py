@@ -50,6 +50,14 @@ def solvers_for(system: System) -> Iterator[Solver]:
         yield from (solver() for solver in ((_mesh, _grid) if jumps else (_grid, _mesh)))
 
 
+def has_weak_form(system: System) -> bool:
+    """Whether finite elements can solve the system."""
+    try:
+        return len(system.space) <= MOST_AXES and bool(_mesh().estimator(system))
+    except ProblemError:
+        return False
+
+
 def solve_classically(system: System, tol: float, deadline: float = math.inf) -> ClassicalSolution:
     """`deadline` is on `time.perf_counter`'s clock.
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from pinnpoint import notation
 from pinnpoint.classical import solvers_for
+from pinnpoint.classical.blind_spots import blind_spot
 from pinnpoint.classical.results import ErrorEstimate, Estimator
 from pinnpoint.errors import ClassicalFailure, ProblemError
 from pinnpoint.problem import (
@@ -131,7 +132,11 @@ class Checker:
         unmet, misfit = self.worst_surplus(windows, since, spreads)
         if misfit > POINTWISE * max(shares.max(), tol):
             return Check(misfit / POINTWISE, estimate.doubt, shares, ends, estimate, unmet)
-        return Check(float(shares.max()), estimate.doubt, shares, ends, estimate)
+        doubt = estimate.doubt
+        if not (doubt or rough) and shares.max() <= tol:
+            span = (windows[since].start, windows[-1].end) if self.system.span else None
+            doubt = blind_spot(self.system, Timeline(tuple(windows)), span, tol)
+        return Check(float(shares.max()), doubt, shares, ends, estimate)
 
     def _estimate(
         self, windows: Sequence[Window], spreads: np.ndarray, tol: float, since: int, rough: bool

@@ -41,7 +41,8 @@ class NodalFit:
     def __init__(self, run: Run, meshing: Meshing, model: Model | None) -> None:
         self._run, self._meshing, settings = run, meshing, run.settings
         answer = meshing.answer
-        stretch, spreads = whole(answer.discrete.form.system), answer.spreads()
+        stretch = whole(answer.discrete.form.system)
+        spreads = meshing.reference.spreads if meshing.reference else answer.spreads()
         self._places = find_places(stretch, spreads)[:MOST_PLACES]
         if model is None:
             # Values on the boundary are eliminated, so the network need not have them built in.

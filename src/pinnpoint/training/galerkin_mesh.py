@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pinnpoint.classical.blind_spots import blind_spot
 from pinnpoint.classical.fem.adaptive import Pair, affordable, solve_patiently
 from pinnpoint.classical.fem.fields import MeshFields
 from pinnpoint.classical.fem.form import WeakForm, weak_form
 from pinnpoint.classical.fem.levels import Answer, Level, Levels
-from pinnpoint.classical.fem.peaks import sighted
+from pinnpoint.classical.fem.peaks import UNSIGHTED, sighted
 from pinnpoint.classical.fem.solver import first_level, refine_until
 from pinnpoint.classical.fem.steady import Accuracy, Exhausted
 from pinnpoint.classical.results import ErrorEstimate
@@ -68,7 +69,9 @@ class Meshing:
         fine, errors = self.reference.fine, self.errors(fields)
         system, error, doubt = fine.discrete.form.system, float(errors.max()), self.reference.doubt
         if not doubt and sighted(system, fine.level) is not fine.level:
-            doubt = "a peak in the data is narrower than the cells or the time steps"
+            doubt = UNSIGHTED
+        if not doubt and error <= tol:
+            doubt = blind_spot(system, fine.fields, system.span, tol).rstrip(".")
         if not doubt and error <= tol < error + self.margin:
             doubt = f"the finer mesh that measures it may itself be off by {self.margin:.1e}"
         sites, slots = whole(system).survey, [field(name) for name in system.fields]
@@ -98,16 +101,18 @@ def choose_mesh(checker: Checker, run: Run, shifted: bool) -> Meshing:
     """
     system, settings = checker.system, run.settings
     form, tol = weak_form(system), settings.tol
-    levels, deadline = Levels(form, correcting=False), run.began + TIME_SHARE * settings.max_seconds
+    levels = Levels(form, correcting=False)
+    deadline = run.deadline - (1 - TIME_SHARE) * (
+        settings.max_seconds - run.seconds
+    )  # a share of what is left
 
-    def spreads_of(answer: Answer) -> np.ndarray:
-        own = answer.spreads()
+    def spreads_of(answer: Answer, own: np.ndarray) -> np.ndarray:
         theirs = checker.moments([whole(system).window(answer.fields)])[1] if shifted else own
         return np.where(theirs > 0, theirs, own)
 
     def enough(pair: Pair) -> bool:
         return (pair.distance + pair.remainder) * (
-            pair.spreads / spreads_of(pair.fine)
+            pair.spreads / spreads_of(pair.fine, pair.spreads)
         ).max() <= MESH_SHARE * tol
 
     fixed_steps = settings.pin_mesh and settings.time_steps is not None
@@ -125,7 +130,10 @@ def choose_mesh(checker: Checker, run: Run, shifted: bool) -> Meshing:
         except Exhausted:
             pass
     answer = pair.coarse if pair else found.first
-    meshing = Meshing(answer, reference, spreads_of(reference.fine if reference else answer), found.shortfall)
+    spreads = (
+        spreads_of(reference.fine, reference.spreads) if reference else spreads_of(answer, answer.spreads())
+    )
+    meshing = Meshing(answer, reference, spreads, found.shortfall)
     measured = f"its own error is {meshing.error:.1e}" if reference else "its own error could not be measured"
     run.note("mesh", f"{answer.level.describe()}; {measured}")
     return meshing

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pinnpoint.classical.fem.form import WeakForm
-from pinnpoint.classical.fem.levels import Answer, Level, Levels, halved
+from pinnpoint.classical.fem.levels import CONSTANT, Answer, Level, Levels, halved
 from pinnpoint.classical.fem.steady import Accuracy, Exhausted
 from pinnpoint.classical.fem.stepping import StepFailure
 from pinnpoint.geometry import Mesh, cell_volumes, longest_edges, refine
@@ -31,6 +31,10 @@ WORTHWHILE = 0.5
 MINOR = 0.3
 # Each refinement is taken to leave at least half the error, as at a crack, or as much as the last one did.
 CONTRACTION = (0.5, 0.95)
+# Two levels show the same variation if they differ by less than this share of it.
+REPEATED = 0.3
+# Halving the steps leaves far less than this share of the damping of a wave that they resolve.
+LASTING = 0.5
 MAX_ROUNDS = 60
 MAX_STEP_HALVINGS = 6
 # The unknowns that fit in about 3 GB and a minute, by dimension; and with a pressure, solved directly.
@@ -53,7 +57,12 @@ class Pair:
 
     @functools.cached_property
     def spreads(self) -> np.ndarray:
-        return self.fine.spreads() if self.scale is None else self.scale
+        if self.scale is not None:
+            return self.scale
+        # A variation on which both levels agree is no rounding error, however large the other fields are.
+        own, fine = self.fine.deviations, self.fine
+        real = (fine.rms(self.difference) < REPEATED * own) & (own > CONSTANT * np.abs(fine.means))
+        return np.where(real, own, fine.spreads())
 
     @functools.cached_property
     def difference(self) -> np.ndarray:
@@ -68,7 +77,13 @@ class Pair:
     def remainder(self) -> float:
         """A bound on the fine level's own error: the sum of the distances still to come."""
         rate = float(np.clip(self.distance / self.earlier if self.earlier else 0, *CONTRACTION))
-        return self.distance * rate / (1 - rate)
+        return max(self.distance * rate / (1 - rate), self.lost)
+
+    @functools.cached_property
+    def lost(self) -> float:
+        """The size of waves too fast for the steps of either level. Both damp them, and so agree."""
+        before, after = self.coarse.damped, self.fine.damped
+        return float((np.where(after > LASTING * before, after, 0) / self.spreads).max())
 
     @property
     def resonant(self) -> bool:
@@ -138,7 +153,9 @@ def pairs(
             between = levels.solve(dataclasses.replace(level, times=fine.level.times), accuracy, windows)
             in_space, in_time = fine.difference(between.fields), between.difference(coarse.fields)
             by_space, by_time = (fine.rms(in_space) / scale).max(), (between.rms(in_time) / scale).max()
-            if by_time > MINOR * by_space and not fixed_steps:
+            if pair.lost > max(by_time, MINOR * by_space) and not fixed_steps:
+                times, by_time = halved(times), pair.lost
+            elif by_time > MINOR * by_space and not fixed_steps:
                 times = halved(times, _marked(_by_step(between, in_time, scale, times)))
             if by_space < MINOR * by_time:
                 in_space = in_space[:0]

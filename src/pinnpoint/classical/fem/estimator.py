@@ -12,7 +12,7 @@ from pinnpoint.classical.fem.adaptive import affordable, pairs, solve_patiently
 from pinnpoint.classical.fem.corners import graded, singular_corners
 from pinnpoint.classical.fem.form import weak_form
 from pinnpoint.classical.fem.levels import Answer, Level, Levels, first_times
-from pinnpoint.classical.fem.peaks import sighted
+from pinnpoint.classical.fem.peaks import UNSIGHTED, sighted
 from pinnpoint.classical.fem.steady import Accuracy
 from pinnpoint.classical.results import ErrorEstimate
 from pinnpoint.errors import ClassicalFailure
@@ -80,6 +80,8 @@ class FemEstimator:
                 settled |= self._least_remainder > 1 and gap <= error and error + gap <= tol
                 if settled and not pair.resonant:
                     self._level = pair.coarse.level
+                    if error <= tol and sighted(self._system, answer.level) is not answer.level:
+                        doubt = doubt or UNSIGHTED
                     break
         except ClassicalFailure as failure:
             doubt = doubt or f"two meshes did not agree on the error: {failure}"

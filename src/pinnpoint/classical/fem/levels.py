@@ -17,9 +17,11 @@ from pinnpoint.classical.fem.fields import MeshFields
 from pinnpoint.classical.fem.form import WeakForm
 from pinnpoint.classical.fem.space import Space
 from pinnpoint.classical.fem.steady import Accuracy, Equilibrium, imbalance, softness, solve_steady
-from pinnpoint.classical.fem.stepping import STAGES, WEIGHTS, march
+from pinnpoint.classical.fem.stepping import STAGES, WEIGHTS, jumps, march
 from pinnpoint.geometry import Mesh, refine
+from pinnpoint.notation import TIME, field, slots
 from pinnpoint.problem import System, Window
+from pinnpoint.problem.system import highest_order
 
 # A field that varies by less than this share of its size is constant, but for the solver's rounding.
 CONSTANT = 1e-8
@@ -76,6 +78,17 @@ def first_times(system: System, ends: Sequence[float], steps: int | None = None)
     return np.concatenate(runs)
 
 
+def _undamped(system: System) -> np.ndarray:
+    """(fields,): whether fine detail lives on as a wave, where diffusion would soon remove it."""
+
+    def diffuses(name: str) -> bool:
+        read = [slots(equation.residual) for equation in system.equations]
+        return any(field(name, TIME) in own and highest_order(own, name, system.space) > 1 for own in read)
+
+    orders = [(name, system.order(name, [TIME]) if system.span else 0) for name in system.fields]
+    return np.array([order > 1 or (order == 1 and not diffuses(name)) for name, order in orders])
+
+
 @dataclass(frozen=True, eq=False)
 class Answer:
     level: Level
@@ -111,10 +124,23 @@ class Answer:
         space, (_, weights, states) = self.discrete.space, self.samples
         return np.bincount(space.row_of, self.discrete.mass @ (weights @ states))
 
+    @functools.cached_property
+    def damped(self) -> np.ndarray:
+        """(fields,): the RMS of what the time steps have taken out of fields that would carry it on."""
+        system, times = self.discrete.form.system, self.level.times
+        carried = _undamped(system)
+        if times is None or not carried.any():
+            return np.zeros(len(system.fields))
+        remaining = (times[-1] - times[:-1]) / (times[-1] - times[0])
+        return carried * np.sqrt(remaining @ self.discrete.squares(jumps(self.fields.states)))
+
+    @functools.cached_property
+    def deviations(self) -> np.ndarray:
+        return self.rms(self.samples[2] - self.means[self.discrete.space.row_of])
+
     def spreads(self) -> np.ndarray:
         """(fields,): the standard deviation; for a field that is constant, its own size."""
-        deviation = self.rms(self.samples[2] - self.means[self.discrete.space.row_of])
-        size = np.abs(self.means)
+        deviation, size = self.deviations, np.abs(self.means)
         spreads = np.where(deviation > CONSTANT * size, deviation, size)
         if self.equilibrium is not None and self.discrete.free:
             # A field that is zero but for rounding is measured against what the other fields imply.

@@ -119,6 +119,11 @@ def _hand_over(discrete: Discrete, time: float, before: Fields | None, given: Fi
     return finite(gain)
 
 
+def jumps(states: np.ndarray) -> np.ndarray:
+    """(steps, size): what each step drops of its start. For a wave, its square is the energy lost."""
+    return states[:, 0] - _BACKWARD @ states[:, 1:]
+
+
 def stage_states(order: int, start: np.ndarray, values: np.ndarray, length: float) -> np.ndarray:
     """(order + 1, 3, size): the states at the stages, and their derivatives in time."""
     states = [values]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pinnpoint.classical.narrow import slanted_ridges
 from pinnpoint.classical.results import ErrorEstimate
 from pinnpoint.errors import ClassicalFailure
 from pinnpoint.notation import field
@@ -41,6 +42,8 @@ _STEP_ERROR = 0.25
 _INTEGRAL_NODES = 40
 _MOST_RUNGS, _MOST_FAILURES, _MOST_SUSPICIONS = 12, 3, 3
 _SITES = 2048
+_RIDGE_CELL = 6.0  # in widths; the points of a wider cell could all miss the ridge
+_OUT_OF_REACH = 10.0  # times too wide
 
 
 class GridEstimator:
@@ -102,6 +105,19 @@ def _agreement(error: float, gap: float, tol: float) -> float:
     return _LOOSE_AGREEMENT if settled else _AGREEMENT
 
 
+def _coarseness(correction: Correction) -> float:
+    """How many times too wide the cells are for the narrowest ridge that crosses them at a slant."""
+    edges = [axis.edges for axis in correction.space.axes]
+    edges += [] if correction.times is None else [correction.times]
+    worst = 0.0
+    for points, widths in slanted_ridges(correction.space.scheme.system):
+        points = points[(edges[-1][0] <= points[:, -1]) & (points[:, -1] <= edges[-1][-1])]
+        cells = [np.diff(e)[np.searchsorted(e[1:-1], x)] for e, x in zip(edges, points.T, strict=True)]
+        narrow = np.isfinite(widths)
+        worst = (np.array(cells)[narrow] / widths[narrow, None]).min(axis=0).max(initial=worst)
+    return worst / _RIDGE_CELL
+
+
 def _climb(
     ladder: Ladder, softening: Softening | None, spreads: np.ndarray, tol: float, rough: bool
 ) -> tuple[Level, float, str]:
@@ -132,7 +148,13 @@ def _climb(
             if next(suspicions) == _MOST_SUSPICIONS:
                 break
         elif gap <= max(_agreement(error, gap, tol) * error, _NEGLIGIBLE * tol):
-            return level, uncertainty, ""
+            # Grids that miss a ridge may agree. That matters only if they would pass the fields.
+            excess = _coarseness(level.correction) if error <= tol else 0.0
+            if excess <= 1:
+                return level, uncertainty, ""
+            doubt = suspicion = "A slanted or moving peak in the data is narrower than the grid's cells."
+            if excess > _OUT_OF_REACH:
+                break
     if best is None:
         raise ClassicalFailure(doubt)
     return best, uncertainty, doubt

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pinnpoint.classical.narrow import narrow_places
 from pinnpoint.geometry.sampling import unit_points
 from pinnpoint.notation import TIME, ZERO, Expr, field, partial, slots, substitute
 from pinnpoint.notation.tree import summands
 from pinnpoint.problem import Fields, Sites, evaluate
-from pinnpoint.problem.peaks import narrow_peaks
 
 from .assembly import just_inside
 from .rules import Scheme
@@ -93,7 +93,7 @@ class Surveyor:
         """Points where a source or a condition is far from its usual value, which lines could miss."""
         system = self.scheme.system
         low, high = system.bounds
-        peaks = [np.empty((0, len(low))), *(peak.centre[None] for peak in narrow_peaks(system))]
+        peaks = [np.empty((0, len(low))), *(peak.centre[None] for peak in narrow_places(system))]
         if self._data:
             scatter = low + (high - low) * unit_points(_SCATTER, len(low), np.random.default_rng(0))
         for expr, axis, value in self._data:
@@ -159,7 +159,7 @@ class Surveyor:
         x = _first_probes(
             ends, _PROBES if len(lines) > 1 and not in_time else _PROBES // 2, windows if in_time else 1
         )
-        for peak in narrow_peaks(system):
+        for peak in narrow_places(system):
             around = peak.centre[axis] + min(peak.widths[axis], extent) * _AROUND_PEAK
             x = np.union1d(x, around[(x[0] < around) & (around < x[-1]) & np.isfinite(peak.widths[axis])])
         values = self._signals(fields, axis, lines, x)
