@@ -78,6 +78,8 @@ def test_functions_must_be_given_again(tmp_path):
     solution.save(tmp_path / "model.pinn")
     with pytest.raises(pp.ModelFileError, match="function start"):
         pp.load(tmp_path / "model.pinn")
+    with pytest.raises(pp.ModelFileError, match="other values"):
+        pp.load(tmp_path / "model.pinn", {"start": lambda x: 1.001 * x * (1 - x)})
     assert_same(solution, pp.load(tmp_path / "model.pinn", functions))
 
 

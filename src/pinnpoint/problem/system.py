@@ -114,6 +114,13 @@ class System:
     def terms(self) -> tuple[Equation | Condition, ...]:
         return (*self.equations, *self.conditions)
 
+    @functools.cached_property
+    def is_linear(self) -> bool:
+        residuals = [term.residual for term in self.terms]
+        return not any(
+            has_fields(partial(residual, slot)) for residual in residuals for slot in slots(residual)
+        )
+
     def conditions_of(self, kind: str) -> list[Condition]:
         return [condition for condition in self.conditions if condition.kind == kind]
 

@@ -17,14 +17,16 @@ import numpy as np
 from pinnpoint.errors import ModelFileError, ProblemError
 from pinnpoint.networks import Ansatz, Model, Network
 from pinnpoint.networks.activations import ACTIVATIONS
+from pinnpoint.notation import find
 from pinnpoint.notation.printing import from_rows, to_rows
-from pinnpoint.problem import Fields, Problem, Settings, Window
+from pinnpoint.problem import Fields, Problem, Settings, Sites, Timeline, Window, evaluate
 from pinnpoint.problem.problem import Functions
 from pinnpoint.solution.report import Report
 from pinnpoint.tables import write_atomically
 
 FORMAT, VERSION = "pinnpoint model", 1
 LARGEST_CONTENT = 4 << 30
+_SAME = 1e-9  # of a function's largest value
 Arrays = dict[str, np.ndarray]
 
 
@@ -39,6 +41,7 @@ def write(
 ) -> None:
     arrays = {"error/points": error_points, "error/values": error_values}
     arrays |= {f"geometry/{name}": array for name, array in problem.to_arrays().items()}
+    arrays |= {f"functions/{name}": values for name, values in _function_values(problem, windows).items()}
     described = []
     for index, window in enumerate(windows):
         description, own = _describe(window.fields)
@@ -114,6 +117,14 @@ def _parse(path: Path, file: Any, functions: Functions, problem: Problem | None 
         )
         if not windows:
             raise ValueError("it holds no fields")
+        for name, values in _function_values(problem, windows).items():
+            saved = arrays[f"functions/{name}"]
+            slack = _SAME * np.abs(np.nan_to_num(saved, posinf=0, neginf=0)).max()
+            if not np.allclose(values, saved, rtol=0, atol=slack, equal_nan=True):
+                raise ModelFileError(
+                    f"{path}: the function {name} gives other values than the one this model was solved with, "
+                    "so the model does not solve this problem. Pass the original, or solve again."
+                )
         return {
             "problem": problem,
             "windows": windows,
@@ -136,6 +147,29 @@ def _parse(path: Path, file: Any, functions: Functions, problem: Problem | None 
     raise ModelFileError(
         f"{path} is not a usable model: {cause}. Solve the problem again, or restore a copy."
     )
+
+
+def _function_values(problem: Problem, windows: tuple[Window, ...]) -> Arrays:
+    """What each of the user's functions gives at some points, by which to know it again."""
+    system, found = problem.system, dict[str, list[np.ndarray]]()
+    calls = [
+        call
+        for call in find([term.residual for term in system.terms], "user")
+        if not call.has("dummy", "normal")
+    ]
+    if calls:
+        # Points that depend on no generator and no geometry code, so that every release finds the same ones.
+        shares = (
+            np.arange(1, 33)[:, None]
+            * np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31])[: len(system.coordinates)]
+            % 1
+        )
+        sites = Sites(
+            system.bounds[0] + shares * np.ptp(system.bounds, axis=0), np.zeros(len(shares), dtype=int)
+        )
+        for call, values in zip(calls, evaluate(system, calls, sites, Timeline(windows)), strict=True):
+            found.setdefault(call.data[0].name, []).append(values)
+    return {name: np.sort(rows, axis=0) for name, rows in found.items()}
 
 
 def _under(arrays: Arrays, folder: str) -> Arrays:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pinnpoint.networks import Ansatz, Model, Network
-from pinnpoint.notation import ONE, TIME, ZERO, Expr, has_fields, partial, slots
+from pinnpoint.notation import ONE, TIME, ZERO, Expr
 from pinnpoint.notation.tree import add, select
 from pinnpoint.problem import Settings, System
 from pinnpoint.training import exact, frequencies, singular
@@ -23,11 +23,6 @@ _JUMP_POWER = 1.5  # at a jump the residual is not square-integrable unless it i
 _MOST_PIECE_INPUTS = 8
 
 
-def is_linear(system: System) -> bool:
-    residuals = [term.residual for term in system.terms]
-    return not any(has_fields(partial(residual, slot)) for residual in residuals for slot in slots(residual))
-
-
 def hidden_layers(system: System, settings: Settings) -> tuple[int, ...]:
     """Small at first, since a step costs the cube of the size. Fronts need depth; smooth fields, width."""
     dimension = len(system.coordinates)
@@ -37,20 +32,22 @@ def hidden_layers(system: System, settings: Settings) -> tuple[int, ...]:
         width, depth = 8 + 2 * len(system.fields), 2
     elif dimension > 4:
         width, depth = 8 + 2 * dimension, 2
-    elif system.span and not is_linear(system):
+    elif system.span and not system.is_linear:
         width, depth = 6 + 2 * dimension + 2 * len(system.fields), 4
     else:
         width, depth = 6 + 2 * dimension + 2 * len(system.fields), 3
     return (settings.width or width,) * (settings.depth or depth)
 
 
-def activation_for(system: System, settings: Settings, places: Sequence[Place] = ()) -> str:
+def activation_for(stretch: Stretch, settings: Settings, places: Sequence[Place] = ()) -> str:
     """sin for smooth waves and in many dimensions; tanh wherever a front or a layer may form."""
     if settings.activation != "auto":
         return settings.activation.lower()
+    system = stretch.system
     order = system.order(axes=system.space)
-    wavy = system.span and system.space and (order % 2 or order <= system.order(axes=[TIME]))
-    return "sin" if len(system.space) > 3 or (wavy and is_linear(system) and not places) else "tanh"
+    travelling = system.span and system.space and (order % 2 or order <= system.order(axes=[TIME]))
+    wavy = travelling or frequencies.free_waves(stretch)
+    return "sin" if len(system.space) > 3 or (wavy and system.is_linear and not places) else "tanh"
 
 
 def _fourier_features(stretch: Stretch, settings: Settings, rng: np.random.Generator) -> list[Expr]:
@@ -74,7 +71,8 @@ def inputs(
     """Each feature, and how fast the first layer should vary with it."""
     system, features = stretch.system, dict[Expr, float]()
     for name, pace in frequencies.paces(stretch).items():
-        pace = float(np.clip(_PACE_PER_RADIAN * pace, 1, _FASTEST_PACE))
+        free = frequencies.free_waves(stretch).get(name, 0.0) * stretch.lengths[name]
+        pace = max(float(np.clip(_PACE_PER_RADIAN * pace, 1, _FASTEST_PACE)), _PACE_PER_RADIAN * free)
         if name in system.periodic:
             features |= dict.fromkeys(frequencies.waves(math.pi * stretch.unit(name)), max(1, pace / math.pi))
         else:
@@ -102,7 +100,8 @@ def first_model(
     system = stretch.system
     features = inputs(stretch, settings, places, rng)
     axes = [name for name in system.coordinates if not any(name in place.axes for place in places)]
-    axes = axes if settings.exact_conditions else []
+    # A lift is no solution of a wave equation, and cancelling it costs more than a penalty does.
+    axes = axes if settings.exact_conditions and not frequencies.free_waves(stretch) else []
     parts = [
         exact.build_in(stretch, name, centre, spread, axes)
         for name, centre, spread in zip(system.fields, scales.centres, scales.spreads, strict=True)
@@ -123,7 +122,7 @@ def first_model(
         tuple(features),
         lifts=tuple(lift for lift, _, _ in parts),
         multipliers=tuple(multipliers),
-        network=Network((len(features), *hidden, outputs), activation_for(system, settings, places)),
+        network=Network((len(features), *hidden, outputs), activation_for(stretch, settings, places)),
         spreads=tuple(scales.spreads.tolist()),
         exact=tuple(name for _, _, met in parts for name in met),
         nearness=singular.nearness(places, _JUMP_POWER),

@@ -8,7 +8,6 @@ from pinnpoint.notation import field
 from pinnpoint.problem import Fields, Problem, System, interior_sites
 from pinnpoint.training.attempt import Attempt
 from pinnpoint.training.checking import Check
-from pinnpoint.training.design import is_linear
 from pinnpoint.training.run import RESUME, Stop
 
 # A field this many times its starting size, in a window this small a share of the span, is blowing up.
@@ -24,14 +23,14 @@ def interrupted() -> Stop:
 def runaway(attempt: Attempt) -> Stop | None:
     """What to say if the solution itself is ceasing to be smooth or finite."""
     stretch, system = attempt.fit.stretch, attempt.fit.stretch.system
-    if not (system.span and stretch.span and stretch.earlier) or is_linear(system):
+    if not (system.span and stretch.span and stretch.earlier) or system.is_linear:
         return None
     (start, end), first, last = stretch.span, stretch.earlier[0], stretch.earlier[-1]
     short = end - start < _TINY_WINDOW * (system.span[1] - system.span[0])
     early = max(_peak(system, first.fields, time) for time in (first.start, first.end))
     if short and _peak(system, last.fields, start) > _BLOWN_UP * early:
         return Stop(
-            f"The solution appears to blow up, {start - system.span[0]:.4g} units of time from its start.",
+            f"The solution appears to blow up once a time of {start - system.span[0]:.4g} has passed.",
             "End the time span before that.",
         )
     if system.order(axes=system.space) == 1 and attempt.fit.drawn.survey.steepest > _SHOCK:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 import numpy as np
@@ -49,6 +50,19 @@ def _is_periodic(stretch: Stretch, phase: Expr) -> bool:
     return True
 
 
+def free_waves(stretch: Stretch) -> dict[str, float]:
+    """The wavenumber along each axis on which a steady equation like u_xx + k^2 u = f has fast waves."""
+    system, found = stretch.system, {}
+    for equation, name, axis in itertools.product(system.equations, system.fields, system.space):
+        curvature = partial(equation.residual, field(name, [axis, axis]))
+        if curvature is not ZERO and not system.span and system.order(name, [axis]) == 2:
+            ratio = partial(equation.residual, field(name)) / curvature
+            square = 0.0 if has_fields(ratio) else np.median(evaluate(system, [ratio], stretch.survey[:64]))
+            if square * (2 * stretch.lengths[axis]) ** 2 > _FAST**2:
+                found[axis] = math.sqrt(square)
+    return found
+
+
 def stated_phases(stretch: Stretch) -> list[Expr]:
     """The fast phases that the problem states: those of its sines, and the free waves of u_xx + k^2 u."""
     system = stretch.system
@@ -58,17 +72,7 @@ def stated_phases(stretch: Stretch) -> list[Expr]:
         for expr in find(residuals, "call")
         if expr.data in ("sin", "cos") and not has_fields(expr) and not expr.has("dummy", "normal", "where")
     ]
-    for equation in system.equations if len(system.fields) == 1 and not system.span else ():
-        for name in system.space:
-            curvature = partial(equation.residual, field(system.fields[0], [name, name]))
-            ratio = (
-                partial(equation.residual, field(system.fields[0])) / curvature
-                if curvature is not ZERO
-                else ZERO
-            )
-            phases += (
-                [math.sqrt(ratio.data) * coordinate(name)] if ratio.op == "number" and ratio.data > 0 else []
-            )
+    phases += [number * coordinate(name) for name, number in free_waves(stretch).items()]
     phases = [phase for phase in dict.fromkeys(phases) if _is_periodic(stretch, phase)]
     turns = np.ptp(evaluate(system, phases, stretch.survey), axis=1) if phases else []
     return [phase for phase, turn in zip(phases, turns, strict=True) if _FAST < turn < math.inf][:MOST_WAVES]

@@ -11,12 +11,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pinnpoint.classical import has_weak_form
 from pinnpoint.networks import Network
 from pinnpoint.notation import TIME, Expr, field, slots, substitute
 from pinnpoint.problem import System, evaluate
 from pinnpoint.problem.system import highest_order
 from pinnpoint.training import frequencies
 from pinnpoint.training.attempt import Attempt
+from pinnpoint.training.run import WEAK_FORM, Stop
 from pinnpoint.training.scales import sensitivities, typical_slots
 from pinnpoint.training.second_network import widened
 from pinnpoint.training.singular import MOST_PLACES
@@ -33,6 +35,7 @@ _CONTINUED = 1e-3  # the residual at which a stage of continuation is a good eno
 _GROWTH = 1.3
 _MOST_RESTARTS = 2
 _CLOSE = 3.0  # this near its target, a window is better finished by a wider network than split
+_FAR = 10.0  # times its target
 _MISJUDGED = 30.0
 
 
@@ -40,13 +43,15 @@ def add_singular_inputs(attempt: Attempt) -> str | None:
     """The residual crowds around a corner, or around a face at the start."""
     survey, system = attempt.fit.drawn.survey, attempt.fit.stretch.system
     waiting = [place for place in attempt.candidates if place not in attempt.places]
-    if not waiting or len(attempt.places) >= MOST_PLACES or attempt.error > 4 * LOST:
+    if not waiting or len(attempt.places) >= MOST_PLACES:
         return None
     mass = np.nan_to_num(survey.misfit**2 * survey.sample.volume, nan=0, posinf=0)
     near = evaluate(system, [place.distance for place in waiting], survey.sample.sites) < _NEAR
     shares, sizes = near @ mass / (mass.sum() or 1), near @ survey.sample.volume / len(mass)
     blamed = [i for i in np.argsort(-shares) if shares[i] > max(_CONCENTRATED / 4, 8 * sizes[i])]
-    if near[blamed].any(axis=0) @ mass < _CONCENTRATED * mass.sum() or not blamed:
+    # A lost network's residual crowds anywhere, so it takes stronger evidence.
+    needed = _CONCENTRATED if attempt.error < 4 * LOST else 1 - _CONCENTRATED / 2
+    if near[blamed].any(axis=0) @ mass < needed * mass.sum() or not blamed:
         return None
     found = [waiting[i] for i in blamed[: MOST_PLACES - len(attempt.places)]]
     attempt.places += found
@@ -143,7 +148,7 @@ def continue_from_smoother(attempt: Attempt) -> str | None:
     stretch = attempt.fit.stretch
     if stretch.span or attempt.usual_error < LOST or "continuation" in attempt.tried:
         return None
-    if (first := peclet(attempt) / _EASY_PECLET) < 1.5:
+    if (first := peclet(attempt) / _EASY_PECLET) < 1.5 or frequencies.free_waves(stretch):
         return None
     attempt.run.note(
         "continuation", f"from {first:.3g} times the coefficient of the highest derivative, down to 1"
@@ -203,6 +208,20 @@ def add_waves(attempt: Attempt) -> str | None:
     return f"added {', '.join(map(repr, features[::2]))} and the cosines, which dominate the residual"
 
 
+def turn_to_weak_form(attempt: Attempt) -> str | None:
+    """Least squares on the strong form squares the condition number, and a slender or many-material part
+    can defeat it. The weak form does not. This ends the attempt, and `solve` goes on with Galerkin's method.
+    """
+    system, size = attempt.fit.stretch.system, attempt.fit.model.ansatz.network.size
+    still_lost = "guided start" in attempt.tried and attempt.usual_error > LOST
+    hopeless = still_lost or (size >= _ROOMY and attempt.error > _FAR * attempt.goal)
+    # Elements converge slowly at a jump in the boundary values, which the network has inputs for.
+    suited = len(system.space) > 1 and not system.span and not any(place.jump for place in attempt.places)
+    if hopeless and suited and attempt.run.may_change_method and has_weak_form(system):
+        raise Stop(WEAK_FORM, 'Set method = "collocation" to keep to it.')
+    return None
+
+
 def grow(attempt: Attempt) -> str | None:
     """The network is out of capacity. Growing keeps what it has learned."""
     model = widened(attempt.fit.model, _GROWTH, attempt.run.rng)
@@ -236,6 +255,7 @@ POLICY: tuple[tuple[str, Callable[[Attempt], str | None]], ...] = (
     ("shorter window", halve_window),
     ("continuation", continue_from_smoother),
     ("Fourier features", add_waves),
+    ("weak form", turn_to_weak_form),
     ("guided start", start_from_classical),
     ("wider network", grow),
     ("fresh start", start_over),

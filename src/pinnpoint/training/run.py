@@ -26,6 +26,7 @@ class Stop(Exception):
 
 
 _LEAST_KEPT, _MOST_KEPT = 0.05, 0.4  # of the budget
+WEAK_FORM = "the strong form stalled far from the answer."
 STEPS_TAKEN = "the set number of steps was taken."
 RESUME = "Resume with more time (--resume --max-seconds S), or loosen tol."
 
@@ -39,6 +40,7 @@ class Run:
     callback: Callback | None = None
     began: float = field(default_factory=time.perf_counter)
     reserve: float = 0.0  # seconds kept back from training for the last check
+    may_change_method: bool = False  # whether the user left the method open
     steps: int = 0
     history: list[Record] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
@@ -86,7 +88,8 @@ class Run:
         )
         self.history.append(record)
         self.display.record(record)
-        if self.callback and self.callback(record) is True:
+        answer = self.callback(record) if self.callback else None
+        if isinstance(answer, bool | np.bool_) and answer:
             raise Stop("the callback stopped training.", "Resume to go on.")
 
 

@@ -16,9 +16,10 @@ from pinnpoint.problem.system import all_slots, highest_order
 from pinnpoint.solution import Solution, load
 from pinnpoint.training.objective import hand_over_name
 from pinnpoint.training.progress import open_display
-from pinnpoint.training.reporting import conclude
-from pinnpoint.training.run import Callback, Run
+from pinnpoint.training.reporting import Outcome, conclude
+from pinnpoint.training.run import WEAK_FORM, Callback, Run
 from pinnpoint.training.strong import train_strong
+from pinnpoint.training.unused import unused_settings
 
 _FIXED_BY_THE_MODEL = ("method", "activation", "width", "depth", "fourier_features", "fourier_scale")
 
@@ -43,6 +44,10 @@ def solve(
     began = time.perf_counter()
     if not isinstance(problem, Problem):
         raise ProblemError("solve takes a Problem. For a file, use Problem.from_file(path).")
+    if callback is not None and not callable(callback):
+        raise ProblemError("callback must be one function, which takes a Record.")
+    if not isinstance(resume, Solution | str | os.PathLike | None):
+        raise ProblemError("resume takes the Solution to go on from, or the path of its file.")
     if resume is not None and not isinstance(resume, Solution):
         resume = load(
             resume, {name: user.function for name, user in problem.declared.scope.functions.items()}
@@ -56,17 +61,28 @@ def solve(
             run.history, run.events = list(resume.report.history), list(resume.report.events)
             run.earlier = (run.history[-1].seconds if run.history else 0.0, resume.report.steps)
             run.note("resumed", f"from a model that was {resume.report.verdict}")
-        if chosen.method == "galerkin":
-            from pinnpoint.training.galerkin import train_galerkin
-
-            outcome = train_galerkin(problem, run, resume)
-        else:
-            outcome = train_strong(problem, run, resume)
-        solution = conclude(problem, run, outcome)
+        for name, why in unused_settings(problem, chosen).items():
+            run.note(f"{name} is not used", why)
+        run.may_change_method = chosen.verify and not (settings.get("method") or problem.settings.method)
+        solution = conclude(problem, run, _train(problem, run, resume))
     if not (report := solution.report).accepted:
         place = f" {report.error_place[0].upper()}{report.error_place[1:]}." if report.error_place else ""
         raise NotConverged(f"{report.headline}{place} {report.advice}", solution)
     return solution
+
+
+def _train(problem: Problem, run: Run, resume: Solution | None) -> Outcome:
+    if run.settings.method == "collocation":
+        outcome = train_strong(problem, run, resume)
+        if not outcome.stop or outcome.stop.reason != WEAK_FORM:
+            return outcome
+        run.note(
+            "weak form", "changed to Galerkin training, since the strong form stalled far from the answer"
+        )
+        run.settings, resume = run.settings.updated({"method": "galerkin"}), None
+    from pinnpoint.training.galerkin import train_galerkin  # finite elements are slow to import
+
+    return train_galerkin(problem, run, resume)
 
 
 def resolve_settings(problem: Problem, given: dict[str, Any], resume: Solution | None = None) -> Settings:

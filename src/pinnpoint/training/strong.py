@@ -14,7 +14,7 @@ from pinnpoint.training.converge import Converger
 from pinnpoint.training.marching import March, Planned, tightened
 from pinnpoint.training.policy import LOST
 from pinnpoint.training.reporting import Outcome, collocation_details
-from pinnpoint.training.run import STEPS_TAKEN, Run, Stop
+from pinnpoint.training.run import STEPS_TAKEN, WEAK_FORM, Run, Stop
 from pinnpoint.training.scales import estimate_scales
 from pinnpoint.training.stretch import Stretch, whole
 
@@ -54,7 +54,7 @@ def train_strong(problem: Problem, run: Run, resumed: Solution | None) -> Outcom
             march = March(run, system, converger, tightened(march, check))
     except (Stop, KeyboardInterrupt) as error:
         stop = diagnosis.explain(error, march.attempt, first_pass=not march.plan)
-        hurried = isinstance(error, KeyboardInterrupt) or run.is_spent
+        hurried = isinstance(error, KeyboardInterrupt) or run.is_spent or stop.reason == WEAK_FORM
         # A half-finished pass over many windows is no better than the whole one before it.
         unfinished = [_covering(march)] if not candidates or len(march.plan) == 1 else []
         for windows in unfinished + ([resumed.windows] if resumed and not candidates else []):

@@ -42,6 +42,7 @@ from pinnpoint.training.stretch import Formulas, Stretch, rms
 
 _SMOOTHED = 0.3  # a layer that has spread over this share of the domain needs no input of its own
 _THIN = 0.01  # of the domain: a thinner boundary layer gets inputs of its own
+_UNKNOWN_THICKNESS = 1e-4
 _DECADES = 30.0  # the ratio of a coordinate's ends from which its logarithm is an input
 
 
@@ -224,8 +225,12 @@ def _thickness(stretch: Stretch, patch: int) -> float:
 def boundary_layers(stretch: Stretch) -> Iterator[Place]:
     system, size = stretch.system, domain_size(stretch)
     for patch, shape in list(enumerate(system.geometry.patches))[: 4 * MOST_PLACES]:
-        thickness = _thickness(stretch, patch) / size if values_on(stretch, patch) else math.inf
-        if thickness < _THIN and (offset := _surface(stretch, patch)) is not None:
+        if not values_on(stretch, patch) or system.order(axes=system.space) < 2:
+            continue
+        # A nonlinear problem may have a layer of any thickness, which only its residual will show.
+        thickness = _thickness(stretch, patch) / size
+        certain, thickness = thickness < _THIN, thickness if thickness < _THIN else _UNKNOWN_THICKNESS
+        if (certain or not system.is_linear) and (offset := _surface(stretch, patch)) is not None:
             depth = (offset**2 + thickness**2 / 4) ** 0.5
             if isinstance(system.geometry, Box) and shape.plane:
                 depth = offset if shape.plane[1] == system.bounds[0, shape.plane[0]] else -offset
@@ -234,4 +239,7 @@ def boundary_layers(stretch: Stretch) -> Iterator[Place]:
                 2 * call("log", depth + thickness) / math.log(thickness) - 1,
             )
             text = f"the boundary layer {describe_patch(system, patch)}, {thickness * size:.2g} thick"
-            yield Place(text, depth + thickness, features, system.space, True)
+            if certain:
+                yield Place(text, depth + thickness, features, system.space, True)
+            else:
+                yield Place(text.rpartition(",")[0], depth + thickness, features[1:], system.space, False)

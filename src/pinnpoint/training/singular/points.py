@@ -55,8 +55,10 @@ def around(
 
 
 def _is_too_wide(stretch: Stretch, corner: Corner) -> bool:
-    """Whether the gradient is unbounded, as it is for the Laplacian with these kinds of condition."""
+    """Whether the gradient is unbounded, as it is at this angle with these kinds of condition."""
     first, second = (values_on(stretch, patch) for patch in corner.patches)
+    if len(stretch.system.fields) > 1 and bool(first) != bool(second) and len(first | second) > 1:
+        return corner.angle > 0.3 * math.pi  # a clamped edge beside a free one, in elasticity or flow
     return corner.angle > (1.1 * math.pi if first.keys() == second.keys() else 0.55 * math.pi)
 
 
