@@ -122,7 +122,7 @@ def _parse(path: Path, file: Any, functions: Functions, problem: Problem | None 
             slack = _SAME * np.abs(np.nan_to_num(saved, posinf=0, neginf=0)).max()
             if not np.allclose(values, saved, rtol=0, atol=slack, equal_nan=True):
                 raise ModelFileError(
-                    f"{path}: the function {name} gives other values than the one this model was solved with, "
+                    f"{path}: the function {name} gives other values than it did when this was solved, "
                     "so the model does not solve this problem. Pass the original, or solve again."
                 )
         return {

@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pinnpoint.geometry import Box
 from pinnpoint.networks import Model
-from pinnpoint.notation import ONE, Expr, field, slots
+from pinnpoint.notation import Expr, field, slots
 from pinnpoint.optimize import Block
-from pinnpoint.problem import Condition, Fields, Settings, Sites, condition_sites, evaluate, joint_sites
-from pinnpoint.problem.system import all_slots, highest_order
+from pinnpoint.problem import Condition, Fields, Settings, Sites, evaluate
+from pinnpoint.problem.system import all_slots
 from pinnpoint.terms.collocation import collocate
 from pinnpoint.training import sampling
 from pinnpoint.training.sampling import CANDIDATES_PER_POINT, Grid, Sample
-from pinnpoint.training.scales import residual_size, typical_slots
+from pinnpoint.training.scales import typical_slots
 from pinnpoint.training.steppers import optimizer_for
 from pinnpoint.training.stretch import Stretch
+from pinnpoint.training.surfaces import both_sides_of_joints, boundary_candidates
+from pinnpoint.training.weighing import Weigher
 
 # A misfit in a condition becomes an error of the same size, while an equation's wavy residual mostly cancels.
 CONDITION_EMPHASIS = 3.0
 _PIN_EMPHASIS = 0.3  # a pin settles one constant, and pulling harder only dents the field around it
-_PIN_REACH, _PIN_CORE = 0.2, 0.01  # of the domain
+_LINE_SHARE, _FACE_SHARE = 0.12, 0.2  # a condition's points, as a share of the equations'
+_MORE_PATCHES, _MOST_PATCHES = 0.6, 16  # they grow as this power of the number of its patches
 _LEAST_POINTS = 48
 
 
@@ -35,7 +36,6 @@ class Survey:
     sample: Sample
     misfit: np.ndarray  # the scaled residual at each
     deviations: np.ndarray  # each field's standard deviation
-    typical: dict[Expr, float]  # the mean size of each derivative, where that is above its natural size
     sizes: dict[str, float]  # what each equation is typically divided by
     steepest: float  # the largest first derivative in space, in spreads across the domain
 
@@ -61,226 +61,138 @@ class _Known:
         return self.model.read(wanted, points, piece)
 
 
-def _near_pins(stretch: Stretch, sites: Sites) -> np.ndarray | float:
-    """A pin hands the error at its one point to the whole field, so the residual near it counts for more."""
-    system, emphasis = stretch.system, 1.0
-    for pin in system.conditions_of("pin") if len(system.space) > 1 else ():
-        axes = {system.coordinates.index(name): value for name, value in pin.fixed if name in system.space}
-        distance = np.linalg.norm(sites.points[:, list(axes)] - list(axes.values()), axis=1)
-        emphasis = np.maximum(
-            emphasis,
-            np.hypot(1, _PIN_REACH / (distance / np.ptp(system.geometry.bounds, axis=0).max() + _PIN_CORE)),
-        )
-    return emphasis
-
-
 def hand_over_name(slot: Expr) -> str:
     return f"hand-over of {slot!r}"
-
-
-@dataclass
-class _Builder:
-    stretch: Stretch
-    model: Model
-    settings: Settings
-    grid: Grid
-    rng: np.random.Generator
-    typical: dict[Expr, float] = dataclasses.field(default_factory=dict)
-
-    classical: bool = False  # the classical method weighs the terms itself, from their gradients
-    calm: np.ndarray | None = None  # for each piece, its slopes as a share of the typical ones
-
-    @property
-    def emphasis(self) -> float:
-        return 1.0 if self.classical else CONDITION_EMPHASIS
-
-    def measure_calm(self, roots: Sequence[Expr], sites: Sites, fields: Fields, slopes: np.ndarray) -> None:
-        """A good conductor carries the same flux as a poor one on a far gentler slope.
-
-        Its residual must be judged against that gentle slope, or it could leak flux unnoticed.
-        """
-        size = np.prod(
-            [residual_size(self.stretch, root, sites, fields, self.typical) for root in roots], axis=0
-        )
-        members = sites.piece == np.arange(self.model.ansatz.pieces)[:, None]
-        stiffness = np.array([np.median(size[own]) if own.any() else np.inf for own in members]) ** (
-            1 / len(roots)
-        )
-        slope = np.array([slopes[own].mean() if own.any() else 1.0 for own in members])
-        self.calm = np.clip(slope, stiffness.min() / stiffness, 1)
-
-    def scale(self, roots: Sequence[Expr], sites: Sites, fields: Fields, inside: bool) -> np.ndarray:
-        """(roots, n): what each residual is multiplied by. It is eased near a singular place."""
-        system, nearness = self.stretch.system, self.model.ansatz.nearness
-        sizes = np.array([residual_size(self.stretch, root, sites, fields, self.typical) for root in roots])
-        orders = np.array([[highest_order(slots(root), axes=system.space)] for root in roots])
-        if self.calm is not None:
-            sizes *= np.where(orders > 0, self.calm[sites.piece], 1)
-        if inside:
-            sizes /= _near_pins(self.stretch, sites)
-        if nearness is ONE:
-            return 1 / sizes
-        powers = np.where(orders > 1, orders / 2, 0) if inside else orders / 2
-        return evaluate(system, [nearness], sites) ** powers / sizes
-
-    def equations(self, count: int) -> tuple[list[Block], Survey]:
-        stretch, system = self.stretch, self.stretch.system
-        roots = [equation.residual for equation in system.equations]
-        others = [*(c.residual for c in stretch.conditions), *(j.quantity + j.load for j in system.joints)]
-        wanted = list(
-            dict.fromkeys([*map(field, system.fields), *all_slots([*roots, *others]), *system.state])
-        )
-        candidates = self.grid.draw(stretch, CANDIDATES_PER_POINT * count, self.rng, self.settings.sampling)
-        sites, volume = candidates.sites, candidates.volume
-        values, variation = sampling.inspect(stretch, self.model, sites, wanted)
-        clean = {slot: np.nan_to_num(value, nan=0, posinf=0, neginf=0) for slot, value in values.items()}
-        own = np.array([clean[field(name)] for name in system.fields])
-        deviations = np.sqrt(
-            np.mean(volume * (own - np.mean(volume * own, axis=1, keepdims=True)) ** 2, axis=1)
-        )
-        near = evaluate(system, [self.model.ansatz.nearness], sites)[0]
-        natural = typical_slots(stretch, self.model.ansatz.spreads, wanted)
-        self.typical = {
-            slot: max(size, float(np.mean(volume * near ** (len(slot.data[1]) / 2) * np.abs(clean[slot]))))
-            if slot.data[1] and not self.classical
-            else size
-            for slot, size in natural.items()
-        }
-        slopes = [slot for slot in wanted if len(slot.data[1]) == 1 and slot.data[1][0] in system.space]
-        steepest = max((float(np.abs(clean[slot]).max()) / natural[slot] for slot in slopes), default=0.0)
-
-        known = _Known(values, sites.points, stretch.timeline(self.model))
-        if self.model.ansatz.pieces > 1 and slopes:
-            self.measure_calm(
-                roots, sites, known, np.max([np.abs(clean[s]) / natural[s] for s in slopes], axis=0)
-            )
-        scale = self.scale(roots, sites, known, inside=True)
-        misfit = np.linalg.norm(scale * evaluate(system, roots, sites, known), axis=0)
-        rows, stands_for = sampling.choose(candidates, count, misfit, variation, near)
-        self.grid = self.grid.following(sites.points[rows])
-        names = [equation.name for equation in system.equations]
-        sizes = dict(zip(names, 1 / np.mean(scale * volume, axis=1), strict=True))
-        scale = scale[:, rows] * np.sqrt(stands_for)
-        blocks = collocate(system, self.model.ansatz, names, [(roots, sites[rows])], scale, past=stretch.past)
-        return list(blocks), Survey(candidates, misfit, deviations, self.typical, sizes, steepest)
-
-    def penalty(
-        self,
-        names: Sequence[str],
-        roots: Sequence[Expr],
-        candidates: Sample,
-        count: int,
-        emphasis: float,
-        handed: bool,
-    ) -> Sequence[Block]:
-        stretch, sites = self.stretch, candidates.sites
-        wanted = list(
-            dict.fromkeys(
-                [*slots(roots), *(field(self.model.ansatz.fields[0], [a]) for a in stretch.system.space[:3])]
-            )
-        )
-        values, variation = sampling.inspect(stretch, self.model, sites, wanted)
-        known = _Known(values, sites.points, stretch.timeline(self.model))
-        target = (
-            np.array(stretch.start.read(roots, sites.points, sites.piece))
-            if handed
-            else np.zeros((len(roots), len(sites)))
-        )
-        scale = emphasis * self.scale(roots, sites, known, inside=False)
-        misfit = np.linalg.norm(scale * (evaluate(stretch.system, roots, sites, known) - target), axis=0)
-        rows, stands_for = sampling.choose(candidates, count, misfit, variation)
-        sides, scale = [(roots, sites[rows])], scale[:, rows] * np.sqrt(stands_for)
-        return collocate(
-            stretch.system, self.model.ansatz, names, sides, scale, target[:, rows], stretch.past
-        )
-
-    def at_start(self, count: int) -> Sample:
-        fixed = {len(self.stretch.system.space): self.stretch.bounds[0, -1]}
-        return self.grid.draw(
-            self.stretch, CANDIDATES_PER_POINT * count, self.rng, self.settings.sampling, fixed
-        )
-
-    def on_boundary(self, condition: Condition, count: int) -> Sample:
-        system, count = self.stretch.system, CANDIDATES_PER_POINT * count
-        if not isinstance(system.geometry, Box) or condition.kind == "pin":
-            return sampling.evenly(
-                condition_sites(system, condition, count, self.rng, self.stretch.span), self.rng
-            )
-        patches = system.geometry.patches
-        planes = list(dict.fromkeys(plane for i in sorted(condition.patches) if (plane := patches[i].plane)))
-        faces = []
-        for axis, position in planes:
-            face = self.grid.draw(
-                self.stretch, count // len(planes) + 1, self.rng, self.settings.sampling, {axis: position}
-            )
-            normals = np.zeros((len(face.sites), len(system.space)))
-            normals[:, axis] = 1 if position > system.bounds[0, axis] else -1
-            held = np.isin(
-                face.sites.piece,
-                [patches[i].piece for i in condition.patches if patches[i].plane == (axis, position)],
-            )
-            faces.append(
-                (dataclasses.replace(face.sites, normals=normals)[held], face.volume[held], face.ticket[held])
-            )
-        sites, volumes, tickets = zip(*faces, strict=True)
-        return Sample(Sites.joined(sites), np.concatenate(volumes), np.concatenate(tickets))
-
-    def seams(self, count: int) -> Iterator[tuple[Sites, Sites]]:
-        """The two ends of a periodic axis are one more joint where they lie in different pieces."""
-        system = self.stretch.system
-        for axis in map(system.space.index, system.periodic):
-            low, high = system.bounds[:, axis]
-            ends = frozenset(
-                i for i, patch in enumerate(system.geometry.patches) if patch.plane == (axis, high)
-            )
-            near = condition_sites(
-                system, Condition("", "", ONE, "boundary", ends), count, self.rng, self.stretch.span
-            )
-            points = near.points.copy()
-            points[:, axis] = low
-            far = Sites(points, system.geometry.locate(points[:, : len(system.space)]), near.normals)
-            yield near[near.piece != far.piece], far[near.piece != far.piece]
-
-    def conditions(self, points: int) -> Iterator[Block]:
-        stretch, system, settings = self.stretch, self.stretch.system, self.settings
-        share = (0.12 if len(system.coordinates) <= 2 else 0.2) * points
-        initial_points = settings.initial_points or max(_LEAST_POINTS, int(1.5 * share))
-        groups: dict[tuple, list[Condition]] = {}
-        for condition in stretch.conditions:
-            if condition.name not in self.model.ansatz.exact:
-                groups.setdefault((condition.kind, condition.patches, condition.fixed), []).append(condition)
-        for (kind, patches, _), group in groups.items():
-            count = settings.boundary_points or max(_LEAST_POINTS, int(share * min(len(patches), 16) ** 0.6))
-            count = initial_points if kind == "initial" else count
-            candidates = self.at_start(count) if kind == "initial" else self.on_boundary(group[0], count)
-            emphasis = self.emphasis * (_PIN_EMPHASIS if kind == "pin" and len(system.space) > 1 else 1)
-            names, roots = [c.name for c in group], [c.residual for c in group]
-            yield from self.penalty(names, roots, candidates, count, emphasis, handed=False)
-        if stretch.earlier and system.state:
-            names, candidates = list(map(hand_over_name, system.state)), self.at_start(initial_points)
-            yield from self.penalty(
-                names, system.state, candidates, initial_points, self.emphasis, handed=True
-            )
-        if system.joints:
-            count = settings.boundary_points or max(
-                _LEAST_POINTS, int(share * len(system.geometry.pieces) ** 0.6)
-            )
-            near, far = joint_sites(system, count, self.rng, stretch.span)
-            near, far = map(Sites.joined, zip((near, far), *self.seams(count), strict=True))
-            quantities = [joint.quantity for joint in system.joints]
-            both = [self.scale(quantities, side, self.model, inside=False) for side in (near, far)]
-            sides = [([joint.load - joint.quantity for joint in system.joints], near), (quantities, far)]
-            scale = self.emphasis * np.sqrt(both[0] * both[1])
-            yield from collocate(
-                system, self.model.ansatz, [joint.name for joint in system.joints], sides, scale
-            )
 
 
 def draw_round(
     stretch: Stretch, model: Model, settings: Settings, grid: Grid, points: int, rng: np.random.Generator
 ) -> Round:
-    builder = _Builder(stretch, model, settings, grid, rng)
-    builder.classical = optimizer_for(settings, model.ansatz.network.size) == "adam-lbfgs"
+    # The classical method weighs the terms itself, from their gradients.
+    measured = optimizer_for(settings, model.ansatz.network.size) != "adam-lbfgs"
     with np.errstate(all="ignore"):
-        blocks, survey = builder.equations(points)
-        return Round([*blocks, *builder.conditions(points)], survey, builder.grid)
+        candidates = grid.draw(stretch, CANDIDATES_PER_POINT * points, rng, settings.sampling)
+        inside, weigher = _equations(stretch, model, candidates, points, grid, measured)
+        emphasis = CONDITION_EMPHASIS if measured else 1.0
+        penalties = _Penalties(stretch, model, settings, inside.grid, rng, weigher, emphasis, points)
+        return Round(
+            [*inside.blocks, *penalties.conditions(), *penalties.joints()], inside.survey, inside.grid
+        )
+
+
+def _equations(
+    stretch: Stretch, model: Model, candidates: Sample, count: int, grid: Grid, measured: bool
+) -> tuple[Round, Weigher]:
+    """With `measured`, a derivative's typical size follows the fields where they vary faster than assumed."""
+    system, sites, volume = stretch.system, candidates.sites, candidates.volume
+    names, roots = [e.name for e in system.equations], [e.residual for e in system.equations]
+    others = [*(c.residual for c in stretch.conditions), *(j.quantity + j.load for j in system.joints)]
+    wanted = list(dict.fromkeys([*map(field, system.fields), *all_slots(roots + others), *system.state]))
+    values, variation = sampling.inspect(stretch, model, sites, wanted)
+    known = _Known(values, sites.points, stretch.timeline(model))
+    clean = {slot: np.nan_to_num(value, nan=0, posinf=0, neginf=0) for slot, value in values.items()}
+    near = evaluate(system, [model.ansatz.nearness], sites)[0]
+
+    natural = typical_slots(stretch, model.ansatz.spreads, wanted)
+    typical = dict(natural)
+    for slot in (slot for slot in wanted if slot.data[1] and measured):
+        eased = near ** (len(slot.data[1]) / 2) * np.abs(clean[slot])
+        typical[slot] = max(natural[slot], float(np.mean(volume * eased)))
+    firsts = [slot for slot in wanted if len(slot.data[1]) == 1 and slot.data[1][0] in system.space]
+    slopes = np.max([np.zeros(len(sites)), *(np.abs(clean[slot]) / natural[slot] for slot in firsts)], axis=0)
+    weigher = Weigher(stretch, model.ansatz.nearness, typical)
+    if model.ansatz.pieces > 1 and firsts:
+        weigher = weigher.with_materials(roots, sites, known, slopes)
+
+    scale = weigher.scale(roots, sites, known, inside=True)
+    misfit = np.linalg.norm(scale * evaluate(system, roots, sites, known), axis=0)
+    rows, stands_for = sampling.choose(candidates, count, misfit, variation, near)
+    chosen, row_scale = sites[rows], scale[:, rows] * np.sqrt(stands_for)
+    blocks = collocate(system, model.ansatz, names, [(roots, chosen)], row_scale, past=stretch.past)
+
+    own = np.array([clean[field(name)] for name in system.fields])
+    deviations = np.sqrt(np.mean(volume * (own - np.mean(volume * own, axis=1)[:, None]) ** 2, axis=1))
+    sizes = dict(zip(names, 1 / np.mean(scale * volume, axis=1), strict=True))
+    survey = Survey(candidates, misfit, deviations, sizes, float(slopes.max()))
+    return Round(list(blocks), survey, grid.following(chosen.points)), weigher
+
+
+@dataclass(frozen=True)
+class _Penalties:
+    stretch: Stretch
+    model: Model
+    settings: Settings
+    grid: Grid
+    rng: np.random.Generator
+    weigher: Weigher
+    emphasis: float
+    points: int  # of the equations
+
+    def _count(self, given: int | None, extent: float) -> int:
+        share = _LINE_SHARE if len(self.stretch.system.coordinates) <= 2 else _FACE_SHARE
+        return given or max(_LEAST_POINTS, int(share * self.points * extent))
+
+    def _at_start(self) -> tuple[Sample, int]:
+        count, stretch = self._count(self.settings.initial_points, 1.5), self.stretch
+        start = {len(stretch.system.space): stretch.bounds[0, -1]}
+        return self.grid.draw(
+            stretch, CANDIDATES_PER_POINT * count, self.rng, self.settings.sampling, start
+        ), count
+
+    def _on_boundary(self, condition: Condition) -> tuple[Sample, int]:
+        extent = min(len(condition.patches), _MOST_PATCHES) ** _MORE_PATCHES
+        count = self._count(self.settings.boundary_points, extent)
+        how = CANDIDATES_PER_POINT * count, self.rng, self.settings.sampling
+        return boundary_candidates(self.stretch, condition, self.grid, *how), count
+
+    def _blocks(
+        self,
+        terms: dict[str, Expr],
+        candidates: Sample,
+        count: int,
+        emphasis: float,
+        target: Fields | None = None,
+    ) -> Sequence[Block]:
+        stretch, sites, roots = self.stretch, candidates.sites, list(terms.values())
+        system = stretch.system
+        # Slopes are read too, or the network's variation along the surface would not be seen.
+        wanted = [*slots(roots), *(field(system.fields[0], [axis]) for axis in system.space[:3])]
+        values, variation = sampling.inspect(stretch, self.model, sites, list(dict.fromkeys(wanted)))
+        known = _Known(values, sites.points, stretch.timeline(self.model))
+        goal = np.zeros((len(roots), len(sites)))
+        if target:
+            goal[:] = target.read(roots, sites.points, sites.piece)
+        scale = emphasis * self.weigher.scale(roots, sites, known, inside=False)
+        misfit = np.linalg.norm(scale * (evaluate(system, roots, sites, known) - goal), axis=0)
+        rows, stands_for = sampling.choose(candidates, count, misfit, variation)
+        sides, scale = [(roots, sites[rows])], scale[:, rows] * np.sqrt(stands_for)
+        return collocate(system, self.model.ansatz, list(terms), sides, scale, goal[:, rows], stretch.past)
+
+    def conditions(self) -> Iterator[Block]:
+        """Conditions that hold in one place share their points, and so one pass through the network."""
+        stretch, system = self.stretch, self.stretch.system
+        groups: dict[tuple, list[Condition]] = {}
+        for condition in stretch.conditions:
+            if condition.name not in self.model.ansatz.exact:
+                groups.setdefault((condition.kind, condition.patches, condition.fixed), []).append(condition)
+        for (kind, _, _), group in groups.items():
+            where = self._at_start() if kind == "initial" else self._on_boundary(group[0])
+            emphasis = self.emphasis * (_PIN_EMPHASIS if kind == "pin" and len(system.space) > 1 else 1)
+            yield from self._blocks({c.name: c.residual for c in group}, *where, emphasis)
+        if stretch.earlier and system.state:
+            state = {hand_over_name(slot): slot for slot in system.state}
+            yield from self._blocks(state, *self._at_start(), self.emphasis, stretch.start)
+
+    def joints(self) -> Sequence[Block]:
+        system = self.stretch.system
+        if not system.joints:
+            return []
+        count = self._count(self.settings.boundary_points, len(system.geometry.pieces) ** _MORE_PATCHES)
+        near, far = both_sides_of_joints(self.stretch, count, self.rng)
+        quantities = [joint.quantity for joint in system.joints]
+        first, second = (
+            self.weigher.scale(quantities, side, self.model, inside=False) for side in (near, far)
+        )
+        sides = [([joint.load - joint.quantity for joint in system.joints], near), (quantities, far)]
+        names, scale = [joint.name for joint in system.joints], self.emphasis * np.sqrt(first * second)
+        return collocate(system, self.model.ansatz, names, sides, scale)

@@ -53,7 +53,8 @@ def judge(check: Check, stop: Stop | None, run: Run) -> tuple[Verdict, str, str]
         )
         return "inaccurate", reason.strip(), "Remove that condition, or correct its value."
     if check.doubt:
-        reason = f"{reason} The error estimate cannot be trusted: {check.doubt[0].lower()}{check.doubt[1:]}".strip()
+        doubt = check.doubt[0].lower() + check.doubt[1:]
+        reason = f"{reason} The error estimate cannot be trusted: {doubt}".strip()
         if not advice or (advice == RESUME and check.error == math.inf):
             advice = f"Check that the problem has exactly one smooth solution. {advice}".strip()
     known_wrong = math.isfinite(check.error) and check.error > run.settings.tol
