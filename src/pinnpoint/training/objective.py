@@ -10,7 +10,7 @@ import numpy as np
 from pinnpoint.networks import Model
 from pinnpoint.notation import Expr, field, slots
 from pinnpoint.optimize import Block
-from pinnpoint.problem import Condition, Fields, Settings, Sites, evaluate
+from pinnpoint.problem import Condition, Fields, Settings, evaluate
 from pinnpoint.problem.system import all_slots
 from pinnpoint.terms.collocation import collocate
 from pinnpoint.training import sampling
