@@ -10,8 +10,11 @@ import pytest
 import pinnpoint as pp
 from pinnpoint.classical.blind_spots import blind_spot
 from pinnpoint.classical.fem import FemEstimator, solve_on_mesh
+from pinnpoint.classical.fem.adaptive import pairs
 from pinnpoint.classical.fem.form import weak_form
+from pinnpoint.classical.fem.levels import Levels
 from pinnpoint.classical.fem.solver import first_level
+from pinnpoint.classical.fem.steady import Accuracy
 from pinnpoint.classical.grid import GridEstimator
 from pinnpoint.classical.narrow import narrow_places
 from pinnpoint.training.second_network import may_amplify
@@ -99,15 +102,16 @@ def test_a_moving_source_narrower_than_the_cells_is_doubted():
 
 
 @pytest.mark.parametrize(
-    ("equation", "conditions", "exact"),
+    ("equation", "conditions"),
     [
-        ("u_t + u_x = 0", ["u = 0.2*sin(256*pi*x) + sin(2*pi*x) at t = 0", "periodic in x"], 0.2),
-        ("u_tt = u_xx", ["u = 0.2*sin(150*pi*x) + sin(pi*x) at t = 0", "u_t = 0 at t = 0", HELD], 0.2),
+        ("u_t + u_x = 0", ["u = 0.2*sin(256*pi*x) + sin(2*pi*x) at t = 0", "periodic in x"]),
+        ("u_t + u_x = 1e-8*u_xx", ["u = 0.2*sin(256*pi*x) + sin(2*pi*x) at t = 0", "periodic in x"]),
+        ("u_tt = u_xx", ["u = 0.2*sin(150*pi*x) + sin(pi*x) at t = 0", "u_t = 0 at t = 0", HELD]),
     ],
 )
-def test_a_wave_that_both_levels_damp_still_counts(equation, conditions, exact):
+def test_a_wave_that_both_levels_damp_still_counts(equation, conditions):
     found = solve_on_mesh(problem(equation, conditions, STRIP).system, tol=0.5)
-    assert found.error > exact / 2
+    assert found.error > 0.1
 
 
 def test_galerkin_measures_a_tiny_field_against_itself():
@@ -160,3 +164,20 @@ def test_blind_spots(equation, doubted):
 def test_one_more_network_is_not_enough_where_errors_are_amplified(equation, conditions, amplifies):
     stated = problem(equation, conditions, HYPERCUBE | ({"t": UNIT} if "u_t" in equation else {}))
     assert may_amplify(stated.system, given(stated, "0")) == amplifies
+
+
+def test_more_pulses_than_can_be_followed_are_doubted():
+    stated = problem("-u_xx = 1e9*max(0, sin(1000*pi*x) - 0.999999)", [HELD], ROD)
+    assert "too many" in blind_spot(stated.system, given(stated, "0"), None, 1e-3)
+
+
+def test_a_mesh_does_not_step_over_fast_growth():
+    """Long implicit steps damp the seed, so every coarse level agrees that u = x."""
+    conditions = ["u = x + 1e-4 at t = 0", "u_x = 1 on boundary"]
+    stated = problem("u_t = 1e-3*u_xx + 3000*(u - x)*(1 - u + x)", conditions, STRIP)
+    levels = Levels(weak_form(stated.system), correcting=False)
+    coarse = levels.solve(first_level(levels.form), Accuracy())
+    pair = next(pairs(levels, coarse, Accuracy()))
+    assert pair.distance < 1e-3
+    assert pair.premature
+    assert "grow faster" in pair.doubt

@@ -1,4 +1,4 @@
-"""Narrow parts of the equations that follow the fields, which no placing of cells can be sure to see."""
+"""Narrow parts of the equations that no placing of cells can be sure to see."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pinnpoint.classical.narrow import gap_in, short_stretches
+from pinnpoint.classical.narrow import gap_in, has_too_many, short_stretches
 from pinnpoint.notation import (
     Expr,
     coordinate,
@@ -32,6 +32,8 @@ _LEAST_QUADRATURE_ERROR, _INNER_PANEL = 1e-3, 1e-5  # of the size of the terms, 
 def blind_spot(system: System, fields: Fields, span: tuple[float, float] | None, tol: float) -> str:
     """A sentence on why two grids might agree on these fields and both be wrong, or nothing."""
     for term in system.terms:
+        if has_too_many(system, term):
+            return f"{term.name} has too many narrow pulses to follow each one."
         bands = [(name, gaps) for name in system.fields if (gaps := _gaps_of(term.residual, field(name)))]
         if not bands and not term.residual.has("integral"):
             continue

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -35,19 +36,22 @@ def is_data(expr: Expr) -> bool:
 def narrow_places(system: System) -> tuple[Peak, ...]:
     places = list(narrow_peaks(system))
     for term in system.terms:
-        pulses = _pulses(system, term.residual)
-        places += [*_crossings([*pulses, *_smooth(system, term)]), *pulses, *_trains(system, term)]
+        pulses = _some(_pulses(system, term.residual))
+        places += [*_crossings([*pulses, *_smooth(system, term)]), *pulses, *_some(_trains(system, term))]
     return tuple(places)
 
 
 def to_follow(system: System, term: Equation | Condition) -> list[Expr]:
     """The remoteness of each place in a term that a mesh must resolve, the most compact first."""
     smooth, residual = _smooth(system, term), term.residual
-    pulses = _pulses(system, residual)
+    pulses = _some(_pulses(system, residual))
     crossings = _crossings([*pulses, *smooth])
     # A ridge costs far more cells than a spot, so one that only shapes a spot is left out.
     alone = _without_spots(system, residual, [*pulses, *smooth]) if crossings else residual
-    found = [peak.remoteness for peak in (*crossings, *_pulses(system, alone), *_trains(system, term))]
+    found = [
+        peak.remoteness
+        for peak in (*crossings, *_some(_pulses(system, alone)), *_some(_trains(system, term)))
+    ]
     calls = find(alone, "call")
     found += [tree for c in calls if c.data in ("exp", "cosh") and (tree := remoteness_of(c))]
     # A step is seen from afar, unless it closes around a spot. What no call accounts for is a denominator.
@@ -57,6 +61,19 @@ def to_follow(system: System, term: Equation | Condition) -> list[Expr]:
         if np.isfinite(peak.widths[: len(system.space)]).all() or not any(own <= t for t in named.values()):
             found.append(peak.remoteness)
     return found
+
+
+def has_too_many(system: System, term: Equation | Condition) -> bool:
+    """Whether a term has more pulses than are followed, and they fill too little to be in plain sight."""
+    extents = np.ptp(system.bounds, axis=0)
+    return any(
+        len(found) > _MOST_PULSES and sum(4 * (p.widths / extents).min() for p in found) < _PLAIN_SHARE
+        for found in (_pulses(system, term.residual), _trains(system, term))
+    )
+
+
+def _some(pulses: list[Peak]) -> list[Peak]:
+    return pulses[:: math.ceil(len(pulses) / _MOST_PULSES) or 1]
 
 
 def _smooth(system: System, term: Equation | Condition) -> list[Peak]:
@@ -78,7 +95,7 @@ def _pulses(system: System, root: Expr) -> list[Peak]:
     with np.errstate(all="ignore"):
         found = [pulse for gap in gaps if len(coordinates_in(gap)) > 1 for pulse in _cut_out(system, gap)]
         found += [pulse for axis in range(len(system.coordinates)) for pulse in _along(system, axis, gaps)]
-    return found[:: 1 + len(found) // _MOST_PULSES]
+    return found
 
 
 def _without_spots(system: System, root: Expr, peaks: Sequence[Peak]) -> Expr:
@@ -145,7 +162,7 @@ def _trains(system: System, term: Equation | Condition) -> list[Peak]:
             found += [
                 other for other in others if abs(other.centre - peak.centre)[axis] > 4 * peak.widths[axis]
             ]
-    return found[:: 1 + len(found) // _MOST_PULSES]
+    return found
 
 
 def _cut_out(system: System, gap: Expr) -> Iterator[Peak]:

@@ -14,6 +14,7 @@ from typing import Protocol
 
 import numpy as np
 
+from pinnpoint.notation import Expr
 from pinnpoint.problem import Fields, Sites, Window
 
 
@@ -61,3 +62,16 @@ class ClassicalSolution:
     fields: Fields  # values at least, anywhere in the domain
     error: float  # its own, estimated by refinement: RMS over standard deviation, for the worst field
     method: str
+
+
+@dataclass(frozen=True)
+class Sum:
+    """Fields and their correction, as one `Fields`."""
+
+    first: Fields
+    second: Fields
+
+    def read(self, wanted: Sequence[Expr], points: np.ndarray, piece: np.ndarray) -> list[np.ndarray]:
+        return list(
+            map(np.add, self.first.read(wanted, points, piece), self.second.read(wanted, points, piece))
+        )

@@ -18,8 +18,11 @@ from pinnpoint.classical.fem.form import WeakForm
 from pinnpoint.classical.fem.levels import CONSTANT, Answer, Level, Levels, halved
 from pinnpoint.classical.fem.steady import Accuracy, Exhausted
 from pinnpoint.classical.fem.stepping import StepFailure
+from pinnpoint.classical.growth import growth_rates, reacts
+from pinnpoint.classical.results import Sum
 from pinnpoint.geometry import Mesh, cell_volumes, longest_edges, refine
-from pinnpoint.problem import Window
+from pinnpoint.problem import Timeline, Window
+from pinnpoint.problem.evaluation import probe_sites
 
 # The cells or steps that hold this share of the indicator are refined ...
 BULK = 0.85
@@ -35,6 +38,8 @@ CONTRACTION = (0.5, 0.95)
 REPEATED = 0.3
 # Halving the steps leaves far less than this share of the damping of a wave that they resolve.
 LASTING = 0.5
+# A step this many times a mode's time of growth still lets it grow, and one twice as long hardly does.
+STEP_GROWTH = 5.0
 MAX_ROUNDS = 60
 MAX_STEP_HALVINGS = 6
 # The unknowns that fit in about 3 GB and a minute, by dimension; and with a pressure, solved directly.
@@ -54,6 +59,7 @@ class Pair:
     fine: Answer
     earlier: float = math.inf  # the distance of the pair before
     scale: np.ndarray | None = None  # what each field's error is divided by, if not its own spread
+    windows: Sequence[Window] = ()  # the fields that the levels correct, if any
 
     @functools.cached_property
     def spreads(self) -> np.ndarray:
@@ -90,6 +96,24 @@ class Pair:
         before, after = self.coarse.softness, self.fine.softness
         return after > RESONANT * before or before > RESONANT * after
 
+    @functools.cached_property
+    def outgrown(self) -> np.ndarray:
+        """The instants at which an error would grow too fast for the fine level's step to show it."""
+        system, times = self.fine.discrete.form.system, self.fine.level.times
+        if times is None or not reacts(system):
+            return np.empty(0)
+        middles, probes = (times[:-1] + times[1:]) / 2, probe_sites(system, count=32)
+        sites = probes[np.tile(np.arange(len(probes)), len(middles))]
+        sites.points[:, -1] = np.repeat(middles, len(probes))
+        fields = Sum(Timeline(tuple(self.windows)), self.fine.fields) if self.windows else self.fine.fields
+        rates = growth_rates(system, fields, sites, np.ptp(times)).reshape(len(middles), -1).max(axis=1)
+        return middles[rates * np.diff(times) > STEP_GROWTH]
+
+    @property
+    def premature(self) -> bool:
+        """Whether there is a doubt that finer levels may remove."""
+        return self.resonant or len(self.outgrown) > 0
+
     @property
     def doubt(self) -> str:
         """Why agreement of these levels would prove nothing."""
@@ -97,6 +121,8 @@ class Pair:
             return (
                 "the response to a load grows as the mesh is refined: the problem is at or near a resonance"
             )
+        if len(self.outgrown):
+            return f"errors can grow faster than the time steps follow, near t = {self.outgrown[0]:.6g}"
         before, (after, loads) = self.coarse.imbalance[:, 0], self.fine.imbalance.T
         if ((np.abs(after - before) < 0.1 * np.abs(after)) & (np.abs(after) > INCOMPATIBLE * loads)).any():
             return "the sources and boundary fluxes do not balance, so the equations have no solution"
@@ -145,11 +171,16 @@ def pairs(
             break
         accuracy.check_time(coarse.seconds * 2**geometry.dimension)
         fine = solve_patiently(levels, levels.finer(level), accuracy, windows, coarse)
-        pair = Pair(coarse, fine, earlier, accuracy.spreads)
+        pair = Pair(coarse, fine, earlier, accuracy.spreads, windows)
         yield pair
         scale, earlier = pair.spreads, pair.distance
         mesh, times, in_space = level.mesh, level.times, pair.difference
-        if times is not None:
+        if times is not None and len(pair.outgrown) and not fixed_steps:
+            times, in_space = (
+                halved(times, np.unique(np.searchsorted(times[1:-1], pair.outgrown))),
+                in_space[:0],
+            )
+        elif times is not None:
             between = levels.solve(dataclasses.replace(level, times=fine.level.times), accuracy, windows)
             in_space, in_time = fine.difference(between.fields), between.difference(coarse.fields)
             by_space, by_time = (fine.rms(in_space) / scale).max(), (between.rms(in_time) / scale).max()

@@ -78,7 +78,7 @@ class FemEstimator:
                 settled = gap <= agreement * max(error, NEGLIGIBLE * tol)
                 # Beside an edge the levels agree too slowly for that, so it is enough that tol is safe.
                 settled |= self._least_remainder > 1 and gap <= error and error + gap <= tol
-                if settled and not pair.resonant:
+                if settled and not pair.premature:
                     self._level = pair.coarse.level
                     if error <= tol and sighted(self._system, answer.level) is not answer.level:
                         doubt = doubt or UNSIGHTED

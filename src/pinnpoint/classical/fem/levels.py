@@ -19,12 +19,15 @@ from pinnpoint.classical.fem.space import Space
 from pinnpoint.classical.fem.steady import Accuracy, Equilibrium, imbalance, softness, solve_steady
 from pinnpoint.classical.fem.stepping import STAGES, WEIGHTS, jumps, march
 from pinnpoint.geometry import Mesh, refine
-from pinnpoint.notation import TIME, field, slots
-from pinnpoint.problem import System, Window
+from pinnpoint.notation import TIME, Expr, field, partial, slots
+from pinnpoint.problem import Fields, System, Window, evaluate
+from pinnpoint.problem.evaluation import probe_sites
 from pinnpoint.problem.system import highest_order
 
 # A field that varies by less than this share of its size is constant, but for the solver's rounding.
 CONSTANT = 1e-8
+# Below this share of speed^2 x duration, diffusion spares waves that are too fast for the first steps.
+SLIGHT_DIFFUSION = 3e-4
 FIRST_STEPS = 8
 # The first step is halved this many times, since data that disagree at the start make a sharp layer.
 START_HALVINGS = 3
@@ -78,15 +81,30 @@ def first_times(system: System, ends: Sequence[float], steps: int | None = None)
     return np.concatenate(runs)
 
 
-def _undamped(system: System) -> np.ndarray:
+def _undamped(system: System, fields: Fields, duration: float) -> np.ndarray:
     """(fields,): whether fine detail lives on as a wave, where diffusion would soon remove it."""
 
-    def diffuses(name: str) -> bool:
-        read = [slots(equation.residual) for equation in system.equations]
-        return any(field(name, TIME) in own and highest_order(own, name, system.space) > 1 for own in read)
+    def diffuses(name: str, residual: Expr) -> bool:
+        own = [slot for slot in slots(residual) if slot.data[0] == name]
+        speeds, spreading = (
+            [slot for slot in own if highest_order([slot], axes=system.space) == order] for order in (1, 2)
+        )
+        if field(name, TIME) not in own or not spreading:
+            return False
+        if not speeds:
+            return True
+        slopes = [partial(residual, slot) for slot in (field(name, TIME), *speeds, *spreading)]
+        sizes = np.abs(evaluate(system, slopes, probe_sites(system), fields)).mean(axis=1)
+        inertia, speed, diffusion = sizes[0], sizes[1 : 1 + len(speeds)].max(), sizes[1 + len(speeds) :].max()
+        return diffusion * inertia > SLIGHT_DIFFUSION * speed**2 * duration
 
-    orders = [(name, system.order(name, [TIME]) if system.span else 0) for name in system.fields]
-    return np.array([order > 1 or (order == 1 and not diffuses(name)) for name, order in orders])
+    orders = {name: system.order(name, [TIME]) for name in system.fields}
+    return np.array(
+        [
+            order > 1 or (order == 1 and not any(diffuses(name, e.residual) for e in system.equations))
+            for name, order in orders.items()
+        ]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,8 +146,7 @@ class Answer:
     def damped(self) -> np.ndarray:
         """(fields,): the RMS of what the time steps have taken out of fields that would carry it on."""
         system, times = self.discrete.form.system, self.level.times
-        carried = _undamped(system)
-        if times is None or not carried.any():
+        if times is None or not (carried := _undamped(system, self.fields, np.ptp(times))).any():
             return np.zeros(len(system.fields))
         remaining = (times[-1] - times[:-1]) / (times[-1] - times[0])
         return carried * np.sqrt(remaining @ self.discrete.squares(jumps(self.fields.states)))

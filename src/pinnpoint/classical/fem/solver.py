@@ -55,7 +55,7 @@ def refine_until(
     accuracy = Accuracy(deadline=deadline)
     try:
         for pair in pairs(levels, first, accuracy, (), fixed_mesh, fixed_steps):
-            if not pair.resonant and (pair.doubt or enough(pair)):
+            if not pair.premature and (pair.doubt or enough(pair)):
                 break
     except Exhausted as failure:
         return Refinement(first, pair, str(failure))

@@ -41,7 +41,7 @@ _NEWTON_ACCURACY, _NEWTON_FLOOR = 3e-3, 1e-4  # of the error, and of the toleran
 _STEP_ERROR = 0.25
 _INTEGRAL_NODES = 40
 _MOST_RUNGS, _MOST_FAILURES, _MOST_SUSPICIONS = 12, 3, 3
-_SITES = 2048
+_SITES = 4096
 _RIDGE_CELL = 6.0  # in widths; the points of a wider cell could all miss the ridge
 _OUT_OF_REACH = 10.0  # times too wide
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from pinnpoint.notation import ZERO, Expr, slots
-from pinnpoint.problem import Condition, Fields, Sites, Timeline, Window, condition_sites, evaluate
+from pinnpoint.classical.results import Sum
+from pinnpoint.notation import ZERO, slots
+from pinnpoint.problem import Condition, Sites, Timeline, Window, condition_sites, evaluate
 from pinnpoint.problem.evaluation import inputs
 from pinnpoint.problem.system import highest_order
 
@@ -19,20 +19,9 @@ _SITES = 128
 _UNMET = 5.0  # a misfit on a face, and each derivative in it, may be this many times the mean error
 
 
-@dataclass(frozen=True)
-class _Sum:
-    first: Fields
-    second: Fields
-
-    def read(self, wanted: Sequence[Expr], points: np.ndarray, piece: np.ndarray) -> list[np.ndarray]:
-        return list(
-            map(np.add, self.first.read(wanted, points, piece), self.second.read(wanted, points, piece))
-        )
-
-
 def fault_on_faces(windows: Sequence[Window], error: Correction, tol: float) -> str:
     """A sentence on the first fault that the corrected fields show, or nothing."""
-    scheme, scales, total = error.space.scheme, error.space.scales, _Sum(Timeline(tuple(windows)), error)
+    scheme, scales, total = error.space.scheme, error.space.scales, Sum(Timeline(tuple(windows)), error)
     system = scheme.system
 
     def sites_of(condition: Condition) -> Sites:

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pinnpoint.classical.growth import growth_rates, reacts
 from pinnpoint.classical.narrow import narrow_places
 from pinnpoint.geometry.sampling import unit_points
-from pinnpoint.notation import TIME, ZERO, Expr, field, partial, slots, substitute
+from pinnpoint.notation import ZERO, Expr, field, slots, substitute
 from pinnpoint.notation.tree import summands
 from pinnpoint.problem import Fields, Sites, evaluate
 
@@ -31,7 +32,6 @@ _NOISE = 1e-13
 _SCATTER = 1 << 15  # points at which sources are searched for narrow peaks
 _PEAK = 4.0  # standard deviations; smooth data stay within fewer
 _UNIFORM_SHARE = 0.35  # of the cells, for what the lines miss and for the error's own smooth part
-_SLIGHT_GROWTH = 0.1  # a mode that gains less over the whole span may be damped without harm
 _STEP_GROWTH = 1.5  # longer steps than this over the growth rate would damp a mode that grows
 
 
@@ -186,40 +186,14 @@ class Surveyor:
         growth = self._growth(fields, lines[weight == 1], x) if in_time else np.zeros(len(x) - 1)
         return Profile(x, _normalised(np.asarray(blend)), turns, growth)
 
-    @functools.cached_property
-    def _reactions(self) -> list[Expr]:
-        """The equations' slopes by each field and each of its rates, for fields that are uniform in space."""
-        system = self.scheme.system
-        flat = {slot: ZERO for slot in system.slots if set(slot.data[1]) - {TIME}}
-        tops = [field(name, TIME * system.order(name, [TIME])) for name in system.fields]
-        return [
-            substitute(partial(e.residual, slot), flat)
-            for e in system.equations
-            for slot in system.state + tops
-        ]
-
     def _growth(self, fields: Fields, lines: np.ndarray, times: np.ndarray) -> np.ndarray:
         system = self.scheme.system
-        count, states = len(system.fields), len(system.state)
-        if all(slope is ZERO for k, slope in enumerate(self._reactions) if k % (states + count) < states):
+        if not reacts(system):
             return np.zeros(len(times) - 1)
         points = np.repeat(lines[:, None], len(times), axis=1)
         points[:, :, -1] = times
-        slopes = evaluate(system, self._reactions, self._sites(points.reshape(-1, lines.shape[1])), fields)
-        slopes = np.nan_to_num(slopes.T, posinf=0, neginf=0).reshape(-1, count, states + count)
-        slopes /= np.maximum(np.abs(slopes[:, :, states:]).max(axis=2, keepdims=True), 1e-100)
-        regular = np.linalg.det(slopes[:, :, states:]) != 0
-        tops = np.zeros((len(slopes), count, states))
-        tops[regular] = -np.linalg.solve(slopes[regular, :, states:], slopes[regular, :, :states])
-        matrix = np.zeros((len(slopes), states, states))
-        for k, slot in enumerate(system.state):
-            if field(slot.data[0], (*slot.data[1], TIME)) in system.state:
-                matrix[:, k, k + 1] = 1
-            else:
-                matrix[:, k] = tops[:, system.fields.index(slot.data[0])]
-        modes = np.linalg.eigvals(np.nan_to_num(matrix))
-        growing = modes.real * (times[-1] - times[0]) > _SLIGHT_GROWTH
-        rates = (np.abs(modes) * growing).max(axis=1).reshape(len(lines), -1).max(axis=0)
+        rates = growth_rates(system, fields, self._sites(points.reshape(-1, lines.shape[1])), np.ptp(times))
+        rates = rates.reshape(len(lines), -1).max(axis=0)
         return np.minimum(rates[:-1], rates[1:])
 
 
