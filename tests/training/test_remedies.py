@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from training.known import SQUARE, UNIT, problem, true_error
+from training.known import SQUARE, UNIT, best, problem, true_error
 
 import pinnpoint as pp
 
@@ -75,3 +75,32 @@ def test_a_slender_beam_turns_to_the_weak_form(tmp_path):
     assert solution.predict(x=1, y=0.025)["v"] == pytest.approx(-0.05 / (8 * 0.05**3 / 12), rel=0.02)
     solution.save(tmp_path / "beam.pinn")
     assert pp.solve(beam, resume=tmp_path / "beam.pinn", tol=5e-3).report.method == "galerkin"
+
+
+def test_a_field_that_is_exactly_zero_is_verified_at_once():
+    stretched = problem(
+        ["div(stress) = 0"],
+        [
+            "u = 0 at x = 0",
+            "u = 0.01 at x = 1",
+            "v = 0 at y = 0",
+            "v = 0 at y = 1",
+            "u_y + v_x = 0 on boundary",
+        ],
+        SQUARE,
+        "uv",
+        constants={"stress": "grad([u, v]) + transpose(grad([u, v]))"},
+    )
+    solution = pp.solve(stretched)
+    assert not remedies(solution)
+    assert solution.predict(x=0.3, y=0.6) == pytest.approx({"u": 0.003, "v": 0}, abs=1e-9)
+
+
+def test_a_tiny_variation_is_not_taken_for_a_constant():
+    tiny = problem(
+        ["v = u - sin(pi*x) + 1e-7*cos(40*x)", "-u_xx = pi^2*sin(pi*x)"], ["u = 0 on boundary"], fields="vu"
+    )
+    solution = best(tiny, steps=120)
+    error = true_error(solution, lambda x: [1e-7 * np.cos(40 * x), np.sin(np.pi * x)])
+    assert solution.report.verdict != "verified" or error < 2e-3
+    assert error / 2 < solution.report.estimated_error < 2 * error

@@ -32,7 +32,8 @@ from pinnpoint.training.stretch import rms, whole
 
 _SPREAD_POINTS = 4096
 # A field whose variation and error are both below this share of its natural size counts as constant.
-_CONSTANT = 1e-6
+_CONSTANT = 1e-7
+_ESTIMATE_ERROR, _CROSSTALK = 0.3, 0.01  # as shares of the field's own error, and of the other fields'
 POINTWISE = 10.0  # the misfit at one point may be this many times an RMS error
 # Early windows are judged against the fields' variation so far, since errors grow as the fields do,
 # but against no less than this share of what is still to come.
@@ -117,15 +118,18 @@ class Checker:
             self.run.reserve = max(self.run.reserve, (3 if rough else 1.2) * (time.perf_counter() - began))
         lengths = np.array([window.end - window.start or 1.0 for window in windows[since:]])
         errors = np.sqrt(lengths @ estimate.rms**2 / lengths.sum())
-        if since == 0 and not (
-            self.system.span and windows[-1].end < self.system.span[1]
-        ):  # measure against the corrected fields, which matters when these are far off
+        noise = errors
+        if since == 0 and not (self.system.span and windows[-1].end < self.system.span[1]):
+            # Measure against the corrected fields, which matters when these are far off. In a constant
+            # field, all that is left of the variation is the estimate's own error.
+            noise = _ESTIMATE_ERROR * errors + _CROSSTALK * self.natural * (errors / self.natural).max()
             both = self._values(windows, estimate.sites)
             before, after = _moments(both)[1], _moments(both + estimate.values.T)[1]
             spreads = np.where(errors > 0.1 * spreads, after, np.minimum(spreads, 1.2 * before))
-        spreads = np.where(
-            (spreads <= np.maximum(errors, 1e-12 * np.abs(means))) & (errors <= floor), self.natural, spreads
-        )
+        flat = spreads <= np.maximum(noise, 1e-12 * np.maximum(np.abs(means), self.natural))
+        if rough:  # a field that may yet prove constant is steered toward the floor, and is not called lost
+            spreads = np.where(flat, np.maximum(spreads, np.sqrt(errors * floor) / tol), spreads)
+        spreads = np.where(flat & (errors <= floor), self.natural, spreads)
         with np.errstate(all="ignore"):
             shares = np.nan_to_num(errors / spreads, nan=math.inf, posinf=math.inf)
             ends = np.nan_to_num(estimate.final / spreads, nan=math.inf, posinf=math.inf).max(axis=1)

@@ -21,6 +21,7 @@ from pinnpoint.training.run import WEAK_FORM, Callback, Run
 from pinnpoint.training.strong import train_strong
 from pinnpoint.training.unused import unused_settings
 
+_CHOOSE_A_METHOD = ("method", "points", "resample_every", "steps", "lbfgs_steps", "weights")
 _FIXED_BY_THE_MODEL = ("method", "activation", "width", "depth", "fourier_features", "fourier_scale")
 
 
@@ -63,7 +64,10 @@ def solve(
             run.note("resumed", f"from a model that was {resume.report.verdict}")
         for name, why in unused_settings(problem, chosen).items():
             run.note(f"{name} is not used", why)
-        run.may_change_method = chosen.verify and not (settings.get("method") or problem.settings.method)
+        stated = problem.settings.updated(settings)
+        run.may_change_method = stated.verify and all(
+            getattr(stated, name) is None for name in _CHOOSE_A_METHOD
+        )
         solution = conclude(problem, run, _train(problem, run, resume))
     if not (report := solution.report).accepted:
         place = f" {report.error_place[0].upper()}{report.error_place[1:]}." if report.error_place else ""
