@@ -19,6 +19,7 @@ MARGIN = 0.7  # training aims this far below tol, since the estimate has an erro
 _FIRST_RATIO = 0.1  # of error to residual, before any check: hopeful, so that the first comes early
 _USUAL_RATIO = 0.3  # the same, to steer by where only a second network can measure it
 _HOPE = 0.35  # the error often falls faster than the residual, by about this power of it
+_SCATTER = 4.0  # the ratio scatters this much from round to round, and a cheap check can catch a low one
 _CAUTION = 0.85  # each check that comes too early puts off the next by this factor
 # Training has stalled when, at its recent pace, the target is more than this many spells of patience away.
 _SPELLS, _LAST_SPELLS = 3.0, 30.0
@@ -35,9 +36,10 @@ class _Gauge:
     residual: float = 0.0  # at the last check of this window
     misses: int = 0
 
-    def is_due(self, residual: float, goal: float) -> bool:
+    def is_due(self, residual: float, goal: float, cheap: bool) -> bool:
         hope = min(1.0, residual / self.residual) ** _HOPE if self.residual else 1.0
-        return residual * self.ratio * hope <= goal * _CAUTION**self.misses
+        leeway = _SCATTER if cheap and self.residual else 1.0
+        return residual * self.ratio * hope <= goal * leeway * _CAUTION**self.misses
 
     def calibrate(self, residual: float, error: float) -> None:
         self.misses += 1
@@ -61,12 +63,14 @@ class Converger:
     def converge(self, attempt: Attempt, target: Callable[[Window], float]) -> Window:
         """Raises Stop if the budget or the remedies run out."""
         self.gauge, checked = _Gauge(self.gauge.ratio), None
+        system = attempt.fit.stretch.system
+        cheap = len(system.space) == 1 and not any(term.residual.has("integral") for term in system.terms)
         while True:
             fit = attempt.fit
             window = fit.stretch.window(fit.model)
             goal = attempt.goal = target(window)
             stalled, error = self._has_stalled(attempt) or fit.stepper.finished, None
-            if checked is not fit.model and (stalled or self.gauge.is_due(fit.residual, goal)):
+            if checked is not fit.model and (stalled or self.gauge.is_due(fit.residual, goal, cheap)):
                 error = attempt.error = self._error(attempt, window)
                 checked = fit.model
                 self.gauge.calibrate(fit.residual, error)

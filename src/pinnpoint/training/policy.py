@@ -40,23 +40,27 @@ _MISJUDGED = 30.0
 
 
 def add_singular_inputs(attempt: Attempt) -> str | None:
-    """The residual crowds around a corner, or around a face at the start."""
-    survey, system = attempt.fit.drawn.survey, attempt.fit.stretch.system
-    waiting = [place for place in attempt.candidates if place not in attempt.places]
-    if not waiting or len(attempt.places) >= MOST_PLACES:
+    """The residual crowds around a corner, or else along a face."""
+    if not attempt.candidates or len(attempt.places) >= MOST_PLACES:
         return None
+    survey, system = attempt.fit.drawn.survey, attempt.fit.stretch.system
     mass = np.nan_to_num(survey.misfit**2 * survey.sample.volume, nan=0, posinf=0)
-    near = evaluate(system, [place.distance for place in waiting], survey.sample.sites) < _NEAR
-    shares, sizes = near @ mass / (mass.sum() or 1), near @ survey.sample.volume / len(mass)
-    blamed = [i for i in np.argsort(-shares) if shares[i] > max(_CONCENTRATED / 4, 8 * sizes[i])]
+    mass /= mass.sum() or 1
+    near = evaluate(system, [place.distance for place in attempt.candidates], survey.sample.sites) < _NEAR
+    points = np.array([place.focus is not None for place in attempt.candidates])
+    waiting = np.array([place not in attempt.places for place in attempt.candidates])
     # A lost network's residual crowds anywhere, so it takes stronger evidence.
     needed = _CONCENTRATED if attempt.error < 4 * LOST else 1 - _CONCENTRATED / 2
-    if near[blamed].any(axis=0) @ mass < needed * mass.sum() or not blamed:
-        return None
-    found = [waiting[i] for i in blamed[: MOST_PLACES - len(attempt.places)]]
-    attempt.places += found
-    attempt.restart()
-    return f"added inputs for {' and '.join(place.description for place in found)}, where the residual crowds"
+    for kind, own in ((points, mass), (~points, mass * ~near[points].any(axis=0))):
+        shares, sizes = near @ own, near @ survey.sample.volume / len(mass)
+        blamed = np.flatnonzero(kind & waiting & (shares > np.maximum(_CONCENTRATED / 4, 8 * sizes)))
+        if near[blamed].any(axis=0) @ own >= needed:
+            worst = blamed[np.argsort(-shares[blamed])][: MOST_PLACES - len(attempt.places)]
+            found = [attempt.candidates[index] for index in worst]
+            attempt.places += found
+            attempt.restart()
+            return f"added inputs for {' and '.join(p.description for p in found)}, where the residual crowds"
+    return None
 
 
 def rescale(attempt: Attempt) -> str | None:
@@ -215,8 +219,10 @@ def turn_to_weak_form(attempt: Attempt) -> str | None:
     system, size = attempt.fit.stretch.system, attempt.fit.model.ansatz.network.size
     still_lost = "guided start" in attempt.tried and attempt.usual_error > LOST
     hopeless = still_lost or (size >= _ROOMY and attempt.error > _FAR * attempt.goal)
-    # Elements converge slowly at a jump in the boundary values, which the network has inputs for.
-    suited = len(system.space) > 1 and not system.span and not any(place.jump for place in attempt.places)
+    # Elements converge slowly at corners where boundary values clash, which the network has inputs for.
+    suited = (
+        len(system.space) > 1 and not system.span and not any(p.jump or p.patches for p in attempt.places)
+    )
     if hopeless and suited and attempt.run.may_change_method and has_weak_form(system):
         raise Stop(WEAK_FORM, 'Set method = "collocation" to keep to it.')
     return None
