@@ -16,6 +16,7 @@ from pinnpoint.training.policy import LOST, escalate
 from pinnpoint.training.run import STEPS_TAKEN, Stop
 
 MARGIN = 0.7  # training aims this far below tol, since the estimate has an error of its own
+ACCEPTED = 0.85  # of tol; while there is time, an estimate closer to tol than this is improved on
 _FIRST_RATIO = 0.1  # of error to residual, before any check: hopeful, so that the first comes early
 _USUAL_RATIO = 0.3  # the same, to steer by where only a second network can measure it
 _HOPE = 0.35  # the error often falls faster than the residual, by about this power of it
@@ -51,6 +52,7 @@ class _Gauge:
 class Converger:
     checker: Checker
     gauge: _Gauge = field(default_factory=_Gauge)
+    undivided: Window | None = None  # the best network for the whole span, from before it was split
     _latest: tuple[float, Window] | None = None  # with its predicted error
     _measured: tuple[float, Window] | None = None  # the best that was checked
 
@@ -108,10 +110,10 @@ class Converger:
         return math.log(before / now) * spells < math.log(max(now * self.gauge.ratio / attempt.goal, 1.5))
 
     def _bearable(self, attempt: Attempt, window: Window) -> float:
-        """The error with which a stalled window among several passes, for the check of the whole to judge."""
+        """The error with which a stalled window passes, for the check of the whole to judge."""
         run, span = attempt.run, attempt.fit.stretch.system.span
         if not span or (window.start, window.end) == span:
-            return 0.0
+            return min(ACCEPTED / MARGIN * attempt.goal, ACCEPTED * run.settings.tol)
         if attempt.fit.stepper.finished and window.end < span[1]:
             return math.inf
         if run.seconds / run.settings.max_seconds > max(_LATE, (window.end - span[0]) / (span[1] - span[0])):
@@ -135,6 +137,8 @@ class Converger:
         fit = attempt.fit
         self._latest = (fit.residual * self.gauge.ratio if error is None else error, window)
         if self._measured and self._measured[1].end != window.end:
+            if (self._measured[1].start, self._measured[1].end) == fit.stretch.system.span:
+                self.undivided = self._measured[1]
             self._measured = None
         if error is not None and (not self._measured or error < self._measured[0]):
             self._measured = self._latest

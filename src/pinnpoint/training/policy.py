@@ -107,8 +107,10 @@ def halve_window(attempt: Attempt) -> str | None:
     )
     if not (lost or activity > _BUSY or (large and attempt.tried.count("shorter window") < 3)):
         return None
-    close = attempt.error < _CLOSE * attempt.goal or attempt.is_futile("shorter window", 1)
-    if close and not lost and not large:
+    close = attempt.error < _CLOSE * attempt.goal
+    if close and stretch.span == stretch.system.span and not attempt.settings.width:
+        return None  # two halves would each have a tighter target
+    if (close or attempt.is_futile("shorter window", 1)) and not lost and not large:
         return None
     if lost and attempt.tried[-4:] == ["shorter window"] * 4 and stretch.system.space and not large:
         return None

@@ -81,7 +81,9 @@ def _stated_values(stretch: Stretch) -> dict[str, list[np.ndarray]]:
                 count = _CONDITION_POINTS * (8 if condition.kind == "initial" else 1)
                 sites = condition_sites(system, condition, count, rng, stretch.span)
                 value = evaluate(system, [-substitute(still, {read[0]: ZERO}) / slope], sites)[0]
-                values[read[0].data[0]].append(value[np.isfinite(value)])
+                value = value[np.isfinite(value)]
+                # A pin gives a level, and says nothing of how far the field varies elsewhere.
+                values[read[0].data[0]].append(value[:1] if condition.kind == "pin" else value)
     if stretch.earlier:
         sites = stretch.at_start(stretch.survey)
         handed = stretch.start.read(list(map(field, system.fields)), sites.points, sites.piece)

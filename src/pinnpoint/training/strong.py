@@ -10,7 +10,7 @@ from pinnpoint.solution import Solution
 from pinnpoint.training import diagnosis
 from pinnpoint.training.attempt import Attempt
 from pinnpoint.training.checking import Check, Checker
-from pinnpoint.training.converge import Converger
+from pinnpoint.training.converge import ACCEPTED, Converger
 from pinnpoint.training.marching import March, Planned, tightened
 from pinnpoint.training.policy import LOST
 from pinnpoint.training.reporting import Outcome, collocation_details
@@ -20,7 +20,6 @@ from pinnpoint.training.stretch import Stretch, whole
 
 _MOST_DOUBTS = 2  # a smaller, smoother residual often settles a doubt, but not one about the problem itself
 _MOST_PASSES = 12
-_ACCEPTED = 0.85  # of tol; while there is time, an estimate closer to tol than this is improved on
 _FAR_OFF = 3.0  # times tol: a rough estimate is enough to call this inaccurate
 
 
@@ -44,7 +43,7 @@ def train_strong(problem: Problem, run: Run, resumed: Solution | None) -> Outcom
             check = checker.check(windows, tol) if verify else Check(math.inf)
             candidates.append(_Candidate(windows, check, march.attempt))
             doubts = sum(bool(c.check.doubt) and c.check.error <= tol for c in candidates)
-            if not verify or (check.error <= _ACCEPTED * tol and not check.doubt) or doubts > _MOST_DOUBTS:
+            if not verify or (check.error <= ACCEPTED * tol and not check.doubt) or doubts > _MOST_DOUBTS:
                 break
             if march.attempt and march.attempt.counted:
                 stop = Stop(STEPS_TAKEN, "Leave the number of steps to pinnpoint.")
@@ -57,6 +56,7 @@ def train_strong(problem: Problem, run: Run, resumed: Solution | None) -> Outcom
         hurried = isinstance(error, KeyboardInterrupt) or run.is_spent or stop.reason == WEAK_FORM
         # A half-finished pass over many windows is no better than the whole one before it.
         unfinished = [_covering(march)] if not candidates or len(march.plan) == 1 else []
+        unfinished += [(converger.undivided,)] if converger.undivided and not candidates else []
         for windows in unfinished + ([resumed.windows] if resumed and not candidates else []):
             candidates.append(_Candidate(windows, _last_check(checker, windows, hurried), march.attempt))
     best = min(candidates, key=lambda c: (c.check.error > tol or bool(c.check.doubt), c.check.error))
