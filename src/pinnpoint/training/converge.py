@@ -12,6 +12,7 @@ from pinnpoint.problem import Window
 from pinnpoint.training.attempt import Attempt
 from pinnpoint.training.checking import Checker
 from pinnpoint.training.diagnosis import runaway
+from pinnpoint.training.fit import Fit
 from pinnpoint.training.policy import LOST, escalate
 from pinnpoint.training.run import STEPS_TAKEN, Stop
 
@@ -54,6 +55,7 @@ class Converger:
     gauge: _Gauge = field(default_factory=_Gauge)
     undivided: Window | None = None  # the best network for the whole span, from before it was split
     _latest: tuple[float, Window] | None = None  # with its predicted error
+    _gauged: Fit | None = None
     _measured: tuple[float, Window] | None = None  # the best that was checked
 
     def take_best(self) -> Window | None:
@@ -135,7 +137,11 @@ class Converger:
 
     def _record(self, attempt: Attempt, window: Window, error: float | None) -> None:
         fit = attempt.fit
-        self._latest = (fit.residual * self.gauge.ratio if error is None else error, window)
+        if error is not None:
+            self._gauged = fit
+        # After a new start, the residual says nothing of the error until that has been measured once.
+        predicted = fit.residual * self.gauge.ratio if fit is self._gauged else math.inf
+        self._latest = (predicted if error is None else error, window)
         if self._measured and self._measured[1].end != window.end:
             if (self._measured[1].start, self._measured[1].end) == fit.stretch.system.span:
                 self.undivided = self._measured[1]

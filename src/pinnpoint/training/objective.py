@@ -104,7 +104,7 @@ def _equations(
     if model.ansatz.pieces > 1 and firsts:
         weigher = weigher.with_materials(roots, sites, known, slopes)
 
-    scale = weigher.scale(roots, sites, known, inside=True)
+    scale = weigher.scale(roots, sites, known, inside=True, volume=volume * near)
     misfit = np.linalg.norm(scale * evaluate(system, roots, sites, known), axis=0)
     rows, stands_for = sampling.choose(candidates, count, misfit, variation, near)
     chosen, row_scale = sites[rows], scale[:, rows] * np.sqrt(stands_for)

@@ -41,7 +41,8 @@ _MISJUDGED = 30.0
 
 def add_singular_inputs(attempt: Attempt) -> str | None:
     """The residual crowds around a corner, or else along a face."""
-    if not attempt.candidates or len(attempt.places) >= MOST_PLACES:
+    # New inputs mean a new start, which would lose what continuation has reached.
+    if not attempt.candidates or len(attempt.places) >= MOST_PLACES or "continuation" in attempt.tried:
         return None
     survey, system = attempt.fit.drawn.survey, attempt.fit.stretch.system
     mass = np.nan_to_num(survey.misfit**2 * survey.sample.volume, nan=0, posinf=0)

@@ -35,16 +35,21 @@ def typical_slots(
     return {s: spread[s.data[0]] / math.prod(stretch.lengths[axis] for axis in s.data[1]) for s in wanted}
 
 
-def sensitivities(stretch: Stretch, residual: Expr, sites: Sites, fields: Fields) -> dict[Expr, np.ndarray]:
+def sensitivities(
+    stretch: Stretch, residual: Expr, sites: Sites, fields: Fields, volume: np.ndarray | float = 1.0
+) -> dict[Expr, np.ndarray]:
     """How much the residual moves with each slot, at each site.
 
     Where that depends on the fields, it is the RMS over the sites, because the fields will move.
+    `volume` is what each site stands for, with a mean of 1.
     """
     read = slots(residual)
     trees = [partial(residual, slot) for slot in read]
     values = np.abs(evaluate(stretch.system, trees, sites, fields))
     result = {
-        slot: np.full(len(sites), rms(value)) if has_fields(tree) else np.nan_to_num(value, nan=0, posinf=0)
+        slot: np.full(len(sites), rms(np.sqrt(volume) * value))
+        if has_fields(tree)
+        else np.nan_to_num(value, nan=0, posinf=0)
         for slot, tree, value in zip(read, trees, values, strict=True)
     }
     for integral in find(residual, "integral"):
@@ -158,10 +163,15 @@ def _driven(stretch: Stretch, residual: Expr, stiffness: np.ndarray) -> int:
 
 
 def residual_size(
-    stretch: Stretch, residual: Expr, sites: Sites, fields: Fields, typical: Mapping[Expr, float]
+    stretch: Stretch,
+    residual: Expr,
+    sites: Sites,
+    fields: Fields,
+    typical: Mapping[Expr, float],
+    volume: np.ndarray | float = 1.0,
 ) -> np.ndarray:
     """At each site, the size of a residual's terms when each slot has its typical size."""
-    slopes = sensitivities(stretch, residual, sites, fields)
+    slopes = sensitivities(stretch, residual, sites, fields, volume)
     size = sum((slope * typical[slot] for slot, slope in slopes.items()), np.zeros(len(sites)))
     if not size.any():  # such as u*u_x, while u is still 0
         return np.full(len(sites), rms(evaluate(stretch.system, [residual], sites, fields)) or 1.0)

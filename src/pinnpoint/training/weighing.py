@@ -24,8 +24,12 @@ class Weigher:
     typical: Mapping[Expr, float]  # the size of each slot
     calm: np.ndarray | None = None  # for each piece, its slopes as a share of the typical ones
 
-    def _sizes(self, roots: Sequence[Expr], sites: Sites, fields: Fields) -> np.ndarray:
-        return np.array([residual_size(self.stretch, root, sites, fields, self.typical) for root in roots])
+    def _sizes(
+        self, roots: Sequence[Expr], sites: Sites, fields: Fields, volume: np.ndarray | float = 1.0
+    ) -> np.ndarray:
+        return np.array(
+            [residual_size(self.stretch, root, sites, fields, self.typical, volume) for root in roots]
+        )
 
     def with_materials(
         self, roots: Sequence[Expr], sites: Sites, fields: Fields, slopes: np.ndarray
@@ -41,9 +45,18 @@ class Weigher:
         least = np.nan_to_num(np.nanmin(stiffness) / stiffness, nan=1.0)
         return dataclasses.replace(self, calm=np.clip(slope, least, 1))
 
-    def scale(self, roots: Sequence[Expr], sites: Sites, fields: Fields, inside: bool) -> np.ndarray:
+    def scale(
+        self,
+        roots: Sequence[Expr],
+        sites: Sites,
+        fields: Fields,
+        inside: bool,
+        volume: np.ndarray | float = 1.0,
+    ) -> np.ndarray:
         """(roots, n), for equations `inside` the domain or for conditions; eased near a singular place."""
-        system, sizes = self.stretch.system, self._sizes(roots, sites, fields)
+        # Points crowd at a singular place, where the fields' slopes are unbounded and must not set the size.
+        volume = 1.0 if self.nearness is ONE else volume
+        system, sizes = self.stretch.system, self._sizes(roots, sites, fields, volume)
         orders = np.array([[highest_order(slots(root), axes=system.space)] for root in roots])
         if self.calm is not None:
             sizes *= np.where(orders > 0, self.calm[sites.piece], 1)
