@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -41,6 +42,7 @@ _NEWTON_ACCURACY, _NEWTON_FLOOR = 3e-3, 1e-4  # of the error, and of the toleran
 _STEP_ERROR = 0.25
 _INTEGRAL_NODES = 40
 _MOST_RUNGS, _MOST_FAILURES, _MOST_SUSPICIONS = 12, 3, 3
+_LONG_SOLVE, _SLOWER = 0.5, 4.0  # seconds; and how much longer the next grid takes
 _SITES = 4096
 _RIDGE_CELL = 6.0  # in widths; the points of a wider cell could all miss the ridge
 _OUT_OF_REACH = 10.0  # times too wide
@@ -125,7 +127,13 @@ def _climb(
     best: Level | None = None
     uncertainty, doubt, suspicion = math.inf, "", ""
     failures, suspicions = itertools.count(1), itertools.count(1)
+    took = 0.0
     for rung in range(_MOST_RUNGS):
+        began = time.perf_counter()
+        # A large factorisation cannot be interrupted, so it is not begun without the time for it.
+        if took > _LONG_SOLVE and began + _SLOWER * took > ladder.task.goal.deadline:
+            doubt = suspicion or "The time ran out before two grids agreed."
+            break
         try:
             level = ladder.solve(rung, spreads, best.correction if best else None)
         except Unsolved as failure:
@@ -134,6 +142,7 @@ def _climb(
             if exhausted or rough or next(failures) == _MOST_FAILURES:
                 break
             continue
+        took = time.perf_counter() - began
         if rough:
             return level, math.inf, ""
         coarse, best = best, level
