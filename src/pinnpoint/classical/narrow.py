@@ -17,7 +17,7 @@ from pinnpoint.geometry import unit_points
 from pinnpoint.notation import TIME, ZERO, Expr, coordinate, coordinates_in, find, substitute, walk
 from pinnpoint.notation.tree import call, summands
 from pinnpoint.problem import Condition, Equation, System
-from pinnpoint.problem.peaks import NARROW, Peak, narrow_peaks, remoteness_of
+from pinnpoint.problem.peaks import NARROW, Peak, is_data, narrow_peaks, remoteness_of
 from pinnpoint.problem.switches import Gap, distinct, gap_of, sign_changes
 
 _ISOLATED = 0.1  # of the stretches beside it; switches that come more evenly are a texture, in plain sight
@@ -26,10 +26,6 @@ _NOTHING = 1e-30
 _PLAIN_SHARE = 0.03  # of the domain: any sample sees a region this large
 _SCATTER, _ZOOM_POINTS, _ZOOMS = 4096, 256, 24
 _MOST_PULSES, _MOST_CROSSINGS = 64, 16  # in one term
-
-
-def is_data(expr: Expr) -> bool:
-    return expr.has("coordinate") and not expr.has("field", "normal", "dummy", "piece", "at")
 
 
 @functools.lru_cache(maxsize=8)

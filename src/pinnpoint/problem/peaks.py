@@ -27,13 +27,13 @@ class Peak:
     in_equation: bool
 
 
-def _is_data(expr: Expr) -> bool:
+def is_data(expr: Expr) -> bool:
     return expr.has("coordinate") and not expr.has("field", "normal", "dummy", "piece", "at")
 
 
 def remoteness_of(expr: Expr) -> Expr | None:
     """For a function of the coordinates that can be narrow, a smooth tree that is least where it is."""
-    if not _is_data(expr):
+    if not is_data(expr):
         return None
     if expr.op == "call" and expr.data == "exp":
         return -expr.args[0]
@@ -48,7 +48,7 @@ def narrow_peaks(system: System) -> tuple[Peak, ...]:
     for term in system.terms:
         for expr in walk([term.residual]):
             reciprocal = expr.op == "power" and expr.args[1].op == "number" and expr.args[1].data < 0
-            if reciprocal and expr.args[0].op == "add" and _is_data(expr):
+            if reciprocal and expr.args[0].op == "add" and is_data(expr):
                 peak = _locate(system, expr.args[0], term in system.equations, relative=True)
             elif tree := remoteness_of(expr):
                 peak = _locate(system, tree, term in system.equations, relative=False)

@@ -70,8 +70,9 @@ def inputs(
 ) -> dict[Expr, float]:
     """Each feature, and how fast the first layer should vary with it."""
     system, features = stretch.system, dict[Expr, float]()
+    wavenumbers = frequencies.free_waves(stretch)
     for name, pace in frequencies.paces(stretch).items():
-        free = frequencies.free_waves(stretch).get(name, 0.0) * stretch.lengths[name]
+        free = wavenumbers.get(name, 0.0) * stretch.lengths[name]
         pace = max(float(np.clip(_PACE_PER_RADIAN * pace, 1, _FASTEST_PACE)), _PACE_PER_RADIAN * free)
         if name in system.periodic:
             features |= dict.fromkeys(frequencies.waves(math.pi * stretch.unit(name)), max(1, pace / math.pi))

@@ -10,10 +10,11 @@ import numpy as np
 
 from pinnpoint.classical.fem.elements import local_edges, local_nodes
 from pinnpoint.classical.fem.levels import Level, halved
-from pinnpoint.classical.narrow import is_data, to_follow
+from pinnpoint.classical.narrow import to_follow
 from pinnpoint.geometry import refine
 from pinnpoint.notation import TIME, Expr, coordinates_in, find
 from pinnpoint.problem import Sites, System, evaluate
+from pinnpoint.problem.peaks import is_data
 
 # A cell or step is too coarse if the exponent comes this near its peak there, and also varies this much.
 NEAR, STEEP = 5.0, 20.0
